@@ -1,15 +1,19 @@
 """Two gateways on a real Redis behave as one, and survive the loss of any part."""
 
+import json
+import re
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
+import yaml
 
-from harness.callers import saying
+from harness.callers import bearer, saying
 from harness.events import Event
 from harness.fleet import METERED_CALLS, Fleet, Redis
 from harness.load import SUBJECTS, Load
-from harness.processes import GATE, eventually
+from harness.processes import GATE, Process, eventually, free_port
 from harness.receiver import Receiver
 
 
@@ -99,6 +103,63 @@ def assert_all_listed(fleet, subject, shown):
     eventually(lambda: set(fleet.listed(0, subject) or ()) >= set(shown), f"{subject}'s tasks are listed", pause=0.5)
     texts = {Event.read(task).text for task in fleet.listed(1, subject).values()}
     assert texts - {""} == {f"{subject} [{len(subject)}]"}
+
+
+def test_a_pinned_card_is_shared_until_its_change_is_approved(fleet, tmp_path):
+    (tmp_path / "site").mkdir()
+    file, port = tmp_path / "site" / "card.json", free_port()
+    card = fleet.http.get(f"{fleet.replicas[0].url}/.well-known/agent-card.json").json()
+    site = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "--directory", file.parent, str(port)]
+
+    def pin(gateway, *digests):
+        path = fleet.gateways[gateway].log.with_name("policy.yaml")
+        policy = yaml.safe_load(path.read_text())
+        policy["agents"]["echo"] |= {"card_url": f"http://127.0.0.1:{port}/card.json", "card": {"sha256": [*digests]}}
+        path.with_name("draft").write_text(yaml.safe_dump(policy))
+        path.with_name("draft").replace(path)
+
+    def publish(description):
+        """Changes the card, and gives the digest that the first gateway then refuses."""
+
+        def refused():
+            return re.findall(r"sha256 (\w+), which is not pinned", fleet.gateways[0].log.read_text())
+
+        before = set(refused())
+        file.with_name("draft").write_text(json.dumps(card | {"description": description}))
+        file.with_name("draft").replace(file)
+        return eventually(lambda: set(refused()) - before, "the card is refused").pop()
+
+    def described(gateway):
+        url = f"{fleet.gateways[gateway].mount('echo')}/.well-known/agent-card.json"
+        return fleet.http.get(url, headers=bearer(fleet.issuer.token("alice"))).json().get("description")
+
+    fleet.gateways[1].kill()
+    with Process(site, tmp_path / "site.log", port):
+        pin(0, "ab" * 32)
+        approved = publish("approved")
+        pin(0, approved)
+        eventually(lambda: described(0) == "approved", "the pinned card is served")
+        changed = publish("changed")
+        for process in (fleet.gateways[0], fleet.redis):
+            process.kill()
+        fleet.redis.start()
+
+        pin(1, approved)
+        for number, gateway in enumerate(fleet.gateways):
+            gateway.start()
+            assert described(number) == "approved"
+            assert "result" in send(fleet, number, "alice").json()
+
+        pin(1, approved, changed)
+        eventually(lambda: described(1) == "changed", "the change is approved")
+        assert described(0) == "approved"
+
+        # Both cards are in Redis, and this policy pins neither.
+        pin(0, "ab" * 32)
+        eventually(lambda: described(0) is None, "the approval is withdrawn")
+        calls = [replica.log.read_text().count("POST /rpc") for replica in fleet.replicas]
+        assert send(fleet, 0, "alice").status_code == 502
+        assert [replica.log.read_text().count("POST /rpc") for replica in fleet.replicas] == calls
 
 
 def test_a_redis_that_may_evict_keys_is_refused(fleet, tmp_path):

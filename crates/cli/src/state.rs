@@ -48,6 +48,7 @@ pub(crate) fn run(transfer: &Transfer, out: &mut impl Write) -> Result<(), Failu
         counted(contents.limits, "limit"),
         counted(contents.webhooks, "webhook"),
         counted(contents.notifications, "notification"),
+        counted(contents.cards, "card"),
     ];
     Ok(writeln!(out, "{verb} {}", counts.join(", "))?)
 }

@@ -39,7 +39,7 @@ impl Snapshot {
         let vault = Arc::new(Vault::new(&policy, &signing, previous.map(|previous| &*previous.vault))?);
         // This stops the previous snapshot's health checks, so nothing may fail after it.
         let upstreams =
-            Upstreams::new(&policy, previous.map(|previous| &previous.upstreams), &vault, telemetry)?;
+            Upstreams::new(&policy, previous.map(|previous| &previous.upstreams), &vault, &store, telemetry)?;
         Ok(Self { policy, upstreams, authenticator, vault, secrets, signing, store })
     }
 

@@ -51,6 +51,10 @@ pub(crate) enum Item<'a> {
         registration: Registration,
         queue: Queue,
     },
+    Card {
+        name: &'a str,
+        card: &'a [u8],
+    },
 }
 
 /// What a backup holds.
@@ -66,6 +70,8 @@ pub struct Contents {
     pub webhooks: usize,
     /// Undelivered notifications.
     pub notifications: usize,
+    /// Approved agent cards.
+    pub cards: usize,
 }
 
 /// Why an export or import stopped.
@@ -98,6 +104,7 @@ impl Contents {
                 self.webhooks += 1;
                 self.notifications += queue.len();
             }
+            Item::Card { .. } => self.cards += 1,
             Item::Written { .. } | Item::End => {}
         }
     }

@@ -1,4 +1,4 @@
-//! What the gateway remembers: the task index, rate buckets, quotas and the webhook outbox.
+//! What the gateway remembers: the task index, rate buckets, quotas, the webhook outbox and approved cards.
 //!
 //! [`Store`] is the one interface, over a folder on this machine or a Redis that replicas share.
 //! It decides nothing about access: it files what it is given under opaque [`Key`]s.

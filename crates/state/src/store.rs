@@ -166,6 +166,16 @@ impl Store {
         Ok(Page::merge(pages, limit))
     }
 
+    /// Keeps an agent's card for good, in place of any of that name.
+    pub async fn keep_card(&self, name: &str, card: &[u8]) -> Result<(), Unavailable> {
+        backend!(self.keep_card(name, card))
+    }
+
+    /// The card that was kept under this name.
+    pub async fn card(&self, name: &str) -> Result<Option<Vec<u8>>, Unavailable> {
+        backend!(self.card(name))
+    }
+
     /// Stores a webhook. Until [`bind`](Self::bind) or an intake, it replaces nothing and expires soon.
     pub async fn register(&self, webhook: NewWebhook) -> Result<Registered, Unavailable> {
         backend!(self.register(webhook))

@@ -9,6 +9,7 @@ use gate_protocol::{Binding, Reason, Refusal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use super::approved::Approved;
 use super::{KnownCard, Upstream};
 use crate::telemetry::{Event, log};
 
@@ -21,6 +22,7 @@ pub(super) struct Checks {
     finished: Option<Instant>,
     /// The cards that were judged, which need not be judged again.
     cards: Vec<Bytes>,
+    approved: Approved,
 }
 
 impl Upstream {
@@ -48,9 +50,17 @@ impl Upstream {
         }
         let unresolved = self.find_replicas().await;
         let (cards, failure) = self.probe_all().await;
+        // A reload may have pinned the card that it carried over, which the agent may no longer serve.
+        if let (None, Some(card)) = (checks.finished, self.card.load_full()) {
+            checks.approved.note(&card);
+        }
         if !cards.is_empty() && cards != checks.cards {
-            self.consider(&cards).await;
+            self.consider(&cards, &mut checks.approved);
             checks.cards = cards;
+        }
+        // An agent that has never answered stays without a card, so that each call checks it again.
+        if !checks.cards.is_empty() || self.card.load().is_some() {
+            self.share_approved(&mut checks.approved).await;
         }
         self.report_health(failure.or(unresolved));
         checks.finished = Some(Instant::now());
@@ -94,7 +104,7 @@ impl Upstream {
     }
 
     /// Uses the first acceptable card. With none, the last one stays.
-    async fn consider(&self, cards: &[Bytes]) {
+    fn consider(&self, cards: &[Bytes], approved: &mut Approved) {
         let (mut accepted, mut refused) = (None, None);
         for card in cards {
             match self.judge(card.clone()) {
@@ -102,17 +112,20 @@ impl Upstream {
                 Err(refusal) => refused = refused.or(Some(refusal.cause.into_owned())),
             }
         }
-        if let Some(card) = &accepted {
-            self.keep_approved(card).await;
-        } else if self.card.load().is_none() {
-            accepted = self.last_approved().await;
-        }
         let told = std::mem::replace(&mut self.status.lock().refused, refused.clone());
         if let Some(cause) = refused.filter(|cause| Some(cause) != told.as_ref()) {
             self.report_refused(Reason::InvalidReply.because(cause));
         }
+        if let Some(card) = accepted {
+            approved.note(&card);
+            self.adopt(card);
+        }
+    }
+
+    /// Puts a card in use and tells operators, unless it is the one in use.
+    pub(super) fn adopt(&self, card: KnownCard) {
         let current = self.card.load_full().map(|card| card.sha256);
-        if let Some(card) = accepted.filter(|card| Some(card.sha256) != current) {
+        if Some(card.sha256) != current {
             log::info(format_args!("agent {}: its card has sha256 {}", self.agent.name, card.digest()));
             if current.is_some() {
                 self.report(Event::CardChanged, Some(format!("sha256 {}", card.digest())), None);

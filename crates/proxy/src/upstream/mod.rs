@@ -1,5 +1,6 @@
 //! The agents behind the gateway: their replicas, their health and what their cards say.
 
+mod approved;
 mod body;
 mod check;
 mod http1;
@@ -14,7 +15,6 @@ mod target;
 mod trust;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -22,8 +22,9 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use gate_identity::ReplicaTag;
-use gate_policy::{Agent, Limits, Policy, State};
+use gate_policy::{Agent, Limits, Policy};
 use gate_protocol::{Reason, Refusal};
+use gate_state::Store;
 use http::Response;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::OnceCell;
@@ -59,7 +60,7 @@ struct Shared {
     /// Cards are read apart from callers' memory, so that a busy gateway ejects no replica.
     budget: Arc<Budget>,
     /// Where pinned cards are kept between runs.
-    approved: Option<PathBuf>,
+    store: Store,
     names: Mutex<Names>,
     /// The indices of the agents that serve gRPC.
     grpc: RwLock<BTreeSet<usize>>,
@@ -82,6 +83,7 @@ impl Upstreams {
         policy: &Policy,
         previous: Option<&Self>,
         vault: &Arc<Vault>,
+        store: &Store,
         telemetry: &Arc<Telemetry>,
     ) -> Result<Self, UpstreamError> {
         let with_grpc = policy.agents.iter().filter(|agent| !agent.grpc_urls.is_empty());
@@ -90,10 +92,7 @@ impl Upstreams {
             vault: vault.clone(),
             telemetry: telemetry.clone(),
             budget: Arc::default(),
-            approved: match &policy.state {
-                State::Dir(folder) => Some(folder.join("cards")),
-                State::Redis(_) => None,
-            },
+            store: store.clone(),
             names: Mutex::new(Names::of_agents(&policy.agents)),
             grpc: RwLock::new(with_grpc.map(|agent| agent.index).collect()),
         });

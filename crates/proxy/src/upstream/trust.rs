@@ -1,7 +1,5 @@
 //! Decides whether a card may be used: strict JSON, the agent's signature, hidden text, the pins.
 
-use std::path::PathBuf;
-
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use gate_identity::{Detached, KeySet};
@@ -16,7 +14,6 @@ use super::known::hex;
 use super::names::Names;
 use super::probe::CARD_SIZE;
 use super::{KnownCard, Upstream};
-use crate::telemetry::log;
 
 /// Each signature is tried in every form against every key, and comes from the agent.
 const MOST_SIGNATURES: usize = 8;
@@ -122,42 +119,6 @@ impl Upstream {
         }
         Err(Reason::InvalidReply
             .because(format!("the {what} has sha256 {}, which is not pinned", hex(&sha256))))
-    }
-
-    /// Keeps a pinned card as it came, for a restart after the agent has changed it.
-    pub(super) async fn keep_approved(&self, card: &KnownCard) {
-        let Some(path) = self.approved_path(&card.sha256).filter(|_| !self.agent.card.sha256.is_empty())
-        else {
-            return;
-        };
-        let source = card.source.clone();
-        let write = move || {
-            let draft = path.with_extension("new");
-            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::write(&draft, source).and_then(|()| std::fs::rename(draft, path))
-        };
-        if let Ok(Err(error)) = tokio::task::spawn_blocking(write).await {
-            log::warn(format_args!(
-                "agent {}: its approved card could not be stored: {error}",
-                self.agent.name
-            ));
-        }
-    }
-
-    /// A stored card that still passes every check.
-    pub(super) async fn last_approved(&self) -> Option<KnownCard> {
-        for path in self.agent.card.sha256.iter().rev().filter_map(|pin| self.approved_path(pin)) {
-            if let Ok(Ok(source)) = tokio::task::spawn_blocking(|| std::fs::read(path)).await
-                && let Ok(card) = self.judge(source.into())
-            {
-                return Some(card);
-            }
-        }
-        None
-    }
-
-    fn approved_path(&self, sha256: &[u8; 32]) -> Option<PathBuf> {
-        Some(self.shared.approved.as_ref()?.join(format!("{}-{}.json", self.agent.name, hex(sha256))))
     }
 }
 

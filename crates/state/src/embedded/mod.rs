@@ -5,6 +5,7 @@
 //! to survive `kill -9`. One thread, the [`keeper`], owns the database: it folds the journal into
 //! it in large batches, and runs everything else as jobs, which makes each of them atomic.
 
+mod cards;
 mod expiry;
 mod index;
 mod journal;
@@ -29,6 +30,7 @@ use std::{
 };
 
 use quick_cache::sync::Cache;
+use tokio::task::spawn_blocking;
 
 use crate::{
     Admission, Admitted, Alias, BackupError, Binding, Claim, Cursor, Delivery, Denied, Enqueued,
@@ -40,6 +42,7 @@ use crate::{
     settings::SharedSettings,
     task::Row,
 };
+use cards::Cards;
 use journal::{Backlog, Change, Journal};
 use keeper::Handle;
 
@@ -55,6 +58,7 @@ pub(crate) struct Embedded {
     recent: Box<[AtomicU64]>,
     /// Recent aliases, with the time at which each was last renewed.
     aliases: Cache<Key, (String, u64)>,
+    cards: Cards,
     /// Declared last, so that the folder stays locked until the keeper has stopped.
     _lock: File,
 }
@@ -73,6 +77,7 @@ impl Embedded {
             settings,
             recent,
             aliases: Cache::new(CACHED_ALIASES),
+            cards: Cards::within(dir),
             _lock: lock,
         })
     }
@@ -88,7 +93,8 @@ impl Embedded {
 
     pub(crate) async fn export(&self, out: &mut Writer<impl Write>) -> Result<(), BackupError> {
         let tables = self.keeper.run(|keeper| keeper.catch_up().map(|()| keeper.tables.clone())).await?;
-        transfer::export(&tables, clock::now().saturating_sub(self.settings.load().retention()), out)
+        transfer::export(&tables, clock::now().saturating_sub(self.settings.load().retention()), out)?;
+        self.cards.export(out)
     }
 
     pub(crate) async fn import(&self, backup: &mut Reader<impl Read>) -> Result<(), BackupError> {
@@ -97,7 +103,8 @@ impl Embedded {
             .run(|keeper| keeper.catch_up().and_then(|()| Ok(keeper.tables.tasks.is_empty()?)))
             .await?;
         while let Some(batch) = backup.batch()? {
-            self.keeper.run(move |keeper| keeper.import(&batch, was_empty)).await?;
+            let cards = self.cards.clone();
+            self.keeper.run(move |keeper| keeper.import(&batch, was_empty, &cards)).await?;
         }
         Ok(())
     }
@@ -211,6 +218,16 @@ impl Embedded {
             keeper.list(owner, Filter { context: context.as_deref(), state, after }, before, limit)
         };
         self.keeper.run(job).await
+    }
+
+    pub(crate) async fn keep_card(&self, name: &str, card: &[u8]) -> Result<(), Unavailable> {
+        let (cards, name, card) = (self.cards.clone(), name.to_owned(), card.to_vec());
+        Ok(spawn_blocking(move || cards.write(&name, &card)).await.map_err(Unavailable::because)??)
+    }
+
+    pub(crate) async fn card(&self, name: &str) -> Result<Option<Vec<u8>>, Unavailable> {
+        let (cards, name) = (self.cards.clone(), name.to_owned());
+        Ok(spawn_blocking(move || cards.read(&name)).await.map_err(Unavailable::because)??)
     }
 
     pub(crate) async fn register(&self, webhook: NewWebhook) -> Result<Registered, Unavailable> {

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::{
+    cards::Cards,
     index::read_row,
     journal::Change,
     keeper::Keeper,
@@ -39,7 +40,12 @@ pub(super) fn export(tables: &Tables, horizon: u64, out: &mut Writer<impl Write>
 
 impl Keeper {
     /// With `was_empty`, no task is looked up on disk, which makes a large restore much faster.
-    pub(super) fn import(&mut self, items: &Batch, was_empty: bool) -> Result<(), Unavailable> {
+    pub(super) fn import(
+        &mut self,
+        items: &Batch,
+        was_empty: bool,
+        cards: &Cards,
+    ) -> Result<(), Unavailable> {
         let (mut changes, mut batch) = (Vec::new(), self.tables.batch());
         for item in items.items()? {
             match item {
@@ -69,6 +75,7 @@ impl Keeper {
                     let first = registration.next.saturating_sub(queue.len() as u64);
                     self.commit_queued(batch, id, registration.owner, first, &queue)?;
                 }
+                Item::Card { name, card } => cards.import(name, card)?,
                 Item::Webhook { .. } | Item::End => {}
             }
         }

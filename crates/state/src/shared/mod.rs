@@ -1,6 +1,7 @@
 //! The store in a Redis or Valkey that replicas share. Each operation is one script, so it is
 //! atomic and costs one round trip.
 
+mod cards;
 mod index;
 mod limits;
 mod link;

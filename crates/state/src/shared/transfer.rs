@@ -6,6 +6,7 @@ use redis::{Cmd, cmd};
 
 use super::{
     Redis,
+    cards::restore_card,
     index::{Replace, read_entry},
     link::Lane,
     scripts::{PREFIX, Script, parse_key},
@@ -32,7 +33,7 @@ impl Redis {
                 self.export_key(name, out).await?;
             }
             if position == 0 {
-                return Ok(());
+                return self.export_cards(out).await;
             }
         }
     }
@@ -126,6 +127,7 @@ impl Redis {
                     command.arg(it.config.is_some()).arg(it.config).arg(queue);
                     command
                 }
+                Item::Card { name, card } => restore_card(name, card),
                 Item::End => continue,
             });
         }

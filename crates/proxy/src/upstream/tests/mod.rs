@@ -1,5 +1,6 @@
 //! Mock agents on loopback, and a policy in front of them.
 
+mod approved;
 mod cards;
 mod connections;
 mod replicas;
@@ -165,6 +166,14 @@ impl Gate {
         Self::load(agents, rules, self.folder.clone(), Some(&self.upstreams)).await
     }
 
+    /// Starts again on the same files, with nothing carried over in memory.
+    async fn restart(self, agents: Value) -> Self {
+        let (folder, shared) = (self.folder.clone(), Arc::downgrade(&self.upstreams.shared));
+        drop(self);
+        eventually(|| shared.strong_count() == 0).await;
+        Self::load(agents, json!([]), folder, None).await
+    }
+
     async fn load(
         agents: Value,
         mut rules: Value,
@@ -191,7 +200,11 @@ impl Gate {
         let keys = SigningKeys::from_pems(&[SigningKeys::generate_pem().unwrap()]).unwrap();
         let telemetry = Telemetry::start(&policy).unwrap();
         let vault = Arc::new(Vault::new(&policy, &keys, None).unwrap());
-        let upstreams = Upstreams::new(&policy, previous, &vault, &telemetry).unwrap();
+        let store = match previous {
+            Some(previous) => previous.shared.store.clone(),
+            None => crate::open_store(&policy).await.unwrap(),
+        };
+        let upstreams = Upstreams::new(&policy, previous, &vault, &store, &telemetry).unwrap();
         Self { policy, upstreams, keys, folder }
     }
 

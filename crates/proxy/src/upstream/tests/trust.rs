@@ -72,7 +72,8 @@ async fn a_pinned_card_outlasts_a_change_and_a_restart() {
     gate.audited(&told(&gate)).await;
 
     assert!(Gate::start(pinning(&[&approved])).await.upstream("a").card().await.is_err());
-    let restarted = Gate::load(pinning(&[&approved]), json!([]), gate.folder.clone(), None).await;
+    drop(open);
+    let restarted = gate.restart(pinning(&[&approved])).await;
     assert_eq!(skills(&restarted.card("all", "a").await), ["verify"]);
 
     let problem = told(&restarted);

@@ -23,10 +23,14 @@ async fn transfer(from: Place, to: Place) {
     assert_eq!(source.bind(key("hook"), "task", Some("config")).await, Ok(Binding::Bound));
     enqueue(&source, "hook", 0, &["sent", "one", "two"]).await;
     source.finish(&source.claim(claim()).await.unwrap()[0]).await.unwrap();
+    source.keep_card("team/a-1", b"card").await.unwrap();
 
     let mut file = Vec::new();
     let contents = source.export(&mut file).await.unwrap();
-    assert_eq!(contents, Contents { tasks: 3, aliases: 1, limits: 2, webhooks: 1, notifications: 2 });
+    assert_eq!(
+        contents,
+        Contents { tasks: 3, aliases: 1, limits: 2, webhooks: 1, notifications: 2, cards: 1 }
+    );
     let target = to.open().await;
     for _ in 0..2 {
         assert_eq!(target.import(file.as_slice()).await.unwrap(), contents);
@@ -40,6 +44,7 @@ async fn transfer(from: Place, to: Place) {
     assert_eq!(spend(&target, &[daily("day", 1)]).await, Some(Which::Bucket(0)));
     assert_eq!(refusal(&target, proof("used")).await, Some(Which::Replay));
     assert_eq!(target.webhooks(ANN, "task").await, source.webhooks(ANN, "task").await);
+    assert_eq!(target.card("team/a-1").await, Ok(Some("card".into())));
     enqueue(&target, "hook", 1, &["three"]).await;
     assert_eq!(drain(&target).await, ["one", "two", "three"]);
 }
