@@ -182,7 +182,7 @@ impl Store {
     }
 
     /// Ties a webhook to `task` for good, once the agent has accepted it; the first task wins.
-    /// Given a `config` id, it replaces the task's other webhook of that id, queue and all.
+    /// Given a `config` id, it replaces the task's other webhook of that id, whose queue is still delivered.
     pub async fn bind(&self, id: Key, task: &str, config: Option<&str>) -> Result<Binding, Unavailable> {
         backend!(self.bind(id, task, config))
     }

@@ -9,6 +9,10 @@ use crate::Key;
 /// A claim stops growing once its notifications are this large.
 pub(crate) const CLAIM_BYTES: usize = 16 << 20;
 
+/// The task of a webhook that was replaced, and is kept only until its queue is empty. It takes no
+/// new field, so the stored format is the same. `webhooks.lua` has it too.
+pub(crate) const REPLACED: &str = "\0replaced";
+
 /// A webhook to store before the agent hears of it.
 #[derive(Clone, Debug)]
 pub struct NewWebhook {
@@ -66,7 +70,7 @@ pub enum Binding {
     Bound,
     /// It already belongs to another.
     OtherTask,
-    /// It was deleted, or has expired.
+    /// It was deleted or replaced, or has expired.
     Missing,
 }
 
@@ -99,7 +103,7 @@ pub enum Enqueued {
     Full,
     /// The webhook belongs to another task.
     OtherTask,
-    /// The webhook was deleted, or has expired.
+    /// The webhook was deleted or replaced, or has expired.
     Missing,
 }
 
@@ -153,6 +157,10 @@ pub(crate) struct Registration {
 pub(crate) type Queue = Vec<(u64, Vec<u8>)>;
 
 impl Registration {
+    pub(crate) fn is_replaced(&self) -> bool {
+        self.task.as_deref() == Some(REPLACED)
+    }
+
     pub(crate) fn into_webhook(self, id: Key) -> Webhook {
         let Self { owner, task, config, blob, stream, version, .. } = self;
         Webhook { id, owner, task, config, blob, stream, version }

@@ -54,6 +54,10 @@ impl Outbox {
         self.owners.values().map(|(count, _)| *count as u64).sum()
     }
 
+    pub(super) fn has_queue(&self, id: Key) -> bool {
+        self.queues.contains_key(&id)
+    }
+
     pub(super) fn has_room(&self, owner: Key, notifications: &[Vec<u8>], settings: &Settings) -> bool {
         let (count, bytes) = self.owners.get(&owner).copied().unwrap_or_default();
         notifications.is_empty()
@@ -174,7 +178,11 @@ impl Keeper {
         if self.outbox.queues.get(&id).is_some_and(|queue| queue.head == sequence) {
             self.outbox.pop(&self.tables, &mut batch, id);
         }
-        Ok(batch.commit()?)
+        batch.commit()?;
+        if !self.outbox.has_queue(id) && self.registration(id)?.is_some_and(|it| it.is_replaced()) {
+            self.unregister(id)?;
+        }
+        Ok(())
     }
 }
 

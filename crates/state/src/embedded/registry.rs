@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Binding, Enqueued, Intake, Key, NewWebhook, Registered, Unavailable, Webhook, clock,
-    webhook::Registration,
+    webhook::{REPLACED, Registration},
 };
 
 /// For each owner, the webhooks that count against its bound, and until when.
@@ -71,14 +71,15 @@ impl Keeper {
         task: String,
         config: Option<String>,
     ) -> Result<Binding, Unavailable> {
-        let Some(mut registration) = self.registration(id)? else { return Ok(Binding::Missing) };
+        let Some(mut registration) = self.in_use(id)? else { return Ok(Binding::Missing) };
         if *registration.task.get_or_insert_with(|| task.clone()) != task {
             return Ok(Binding::OtherTask);
         }
         if config.is_some() {
             for other in self.webhook_ids(registration.owner, registration.owner.tag(&task))? {
-                if other != id && self.registration(other)?.is_some_and(|other| other.config == config) {
-                    self.unregister(other)?;
+                if let Some(known) = self.in_use(other)?.filter(|known| other != id && known.config == config)
+                {
+                    self.retire(other, known)?;
                 }
             }
             registration.config = config;
@@ -89,8 +90,21 @@ impl Keeper {
         Ok(Binding::Bound)
     }
 
+    /// The agent was told that what is queued had arrived, so a replaced webhook stays to deliver it.
+    fn retire(&mut self, id: Key, registration: Registration) -> Result<(), Unavailable> {
+        if !self.outbox.has_queue(id) {
+            return self.unregister(id);
+        }
+        let mut batch = self.tables.batch();
+        self.unlist(&mut batch, id, &registration);
+        let retired =
+            Registration { task: Some(REPLACED.into()), stream: Vec::new(), ended: true, ..registration };
+        self.save(&mut batch, id, &retired, self.renewal())?;
+        Ok(batch.commit()?)
+    }
+
     pub(super) fn amend(&mut self, id: Key, blob: Vec<u8>) -> Result<bool, Unavailable> {
-        let Some(registration) = self.registration(id)? else { return Ok(false) };
+        let Some(registration) = self.in_use(id)? else { return Ok(false) };
         let mut batch = self.tables.batch();
         self.save(&mut batch, id, &Registration { blob, ..registration }, self.renewal())?;
         batch.commit()?;
@@ -105,7 +119,7 @@ impl Keeper {
 
     pub(super) fn enqueue(&mut self, intake: Intake) -> Result<Enqueued, Unavailable> {
         let Intake { id, task, version, stream, notifications, ended } = intake;
-        let Some(mut registration) = self.registration(id)? else { return Ok(Enqueued::Missing) };
+        let Some(mut registration) = self.in_use(id)? else { return Ok(Enqueued::Missing) };
         if *registration.task.get_or_insert_with(|| task.clone()) != task {
             return Ok(Enqueued::OtherTask);
         }
@@ -126,17 +140,7 @@ impl Keeper {
     }
 
     pub(super) fn webhook(&self, id: Key) -> Result<Option<Webhook>, Unavailable> {
-        Ok(self.registration(id)?.map(
-            |Registration { owner, task, config, blob, stream, version, .. }| Webhook {
-                id,
-                owner,
-                task,
-                config,
-                blob,
-                stream,
-                version,
-            },
-        ))
+        Ok(self.in_use(id)?.map(|registration| registration.into_webhook(id)))
     }
 
     pub(super) fn webhook_ids(&self, owner: Key, task: u64) -> Result<Vec<Key>, Unavailable> {
@@ -149,13 +153,10 @@ impl Keeper {
 
     pub(super) fn unregister(&mut self, id: Key) -> Result<(), Unavailable> {
         let mut batch = self.tables.batch();
-        if let Some(Registration { owner, task, .. }) = self.registration(id)? {
+        if let Some(registration) = self.registration(id)? {
             batch.remove(&self.tables.records, Kind::Webhook.key(&[&id.0]));
-            if let Some(task) = task {
-                let key = Kind::TaskWebhooks.key(&[&owner.0, &owner.tag(&task).to_be_bytes(), &id.0]);
-                batch.remove(&self.tables.records, key);
-            }
-            self.uncount(&mut batch, owner, id);
+            self.unlist(&mut batch, id, &registration);
+            self.uncount(&mut batch, registration.owner, id);
         }
         self.outbox.discard(&self.tables, &mut batch, id);
         Ok(batch.commit()?)
@@ -163,6 +164,17 @@ impl Keeper {
 
     pub(super) fn registration(&self, id: Key) -> Result<Option<Registration>, Unavailable> {
         self.tables.get(Kind::Webhook, &[&id.0])
+    }
+
+    fn in_use(&self, id: Key) -> Result<Option<Registration>, Unavailable> {
+        Ok(self.registration(id)?.filter(|registration| !registration.is_replaced()))
+    }
+
+    fn unlist(&self, batch: &mut OwnedWriteBatch, id: Key, registration: &Registration) {
+        if let Registration { owner, task: Some(task), .. } = registration {
+            let key = Kind::TaskWebhooks.key(&[&owner.0, &owner.tag(task).to_be_bytes(), &id.0]);
+            batch.remove(&self.tables.records, key);
+        }
     }
 
     fn renewal(&self) -> u64 {

@@ -64,7 +64,8 @@ impl Redis {
     }
 
     pub(crate) async fn webhook(&self, id: Key) -> Result<Option<Webhook>, Unavailable> {
-        Ok(self.read_webhook(id, false).await?.map(|(registration, ..)| registration.into_webhook(id)))
+        let stored = self.read_webhook(id, false).await?.map(|(registration, ..)| registration);
+        Ok(stored.filter(|it| !it.is_replaced()).map(|it| it.into_webhook(id)))
     }
 
     /// A registration, its expiry, and if `with_queue` its notifications.

@@ -66,7 +66,13 @@ function operations.finish()
   if sequence ~= number() then return end
   pop(id, owner)
   call('HDEL', key('webhook', id), 'attempts')
-  if head_of(id) then call('ZADD', due, digits(now), id .. owner) else call('ZREM', due, id .. owner) end
+  if head_of(id) then
+    call('ZADD', due, digits(now), id .. owner)
+  elseif call('HGET', key('webhook', id), 'task') == REPLACED then
+    remove_webhook(id, owner)
+  else
+    call('ZREM', due, id .. owner)
+  end
 end
 
 function operations.retry()

@@ -7,6 +7,9 @@
 
 local due = key('outbox', 'due')
 
+-- The task of a webhook that is kept only until its queue is empty, as in webhook.rs.
+local REPLACED = '\0replaced'
+
 local function account(owner, count, bytes)
   call('HINCRBY', key('outbox', 'count'), 'all', count)
   call('HINCRBY', key('outbox', 'bytes'), owner, digits(bytes))
@@ -29,13 +32,25 @@ local function pop(id, owner)
   return head
 end
 
-local function remove_webhook(id, owner)
-  while pop(id, owner) do end
+-- Takes a webhook from its task's set and its owner's count.
+local function unlist(id, owner)
   local name = call('HGET', key('webhook', id), 'name')
   if name then call('SREM', key('task-webhooks', owner .. ':' .. name), id) end
-  call('ZREM', due, id .. owner)
   call('ZREM', key('counted', owner), id)
+end
+
+local function remove_webhook(id, owner)
+  while pop(id, owner) do end
+  unlist(id, owner)
+  call('ZREM', due, id .. owner)
   call('DEL', key('webhook', id))
+end
+
+-- The agent was told that what is queued had arrived, so a replaced webhook stays to deliver it.
+local function retire(id, owner)
+  if call('EXISTS', key('queue', id)) == 0 then return remove_webhook(id, owner) end
+  unlist(id, owner)
+  call('HSET', key('webhook', id), 'task', REPLACED, 'stream', '', 'ended', 1)
 end
 
 -- Sets how long a webhook lasts, and how long it counts against its owner.
@@ -57,7 +72,7 @@ end
 -- The owner of a webhook that may serve this task, or nothing and the reason.
 local function owner_for(id, task)
   local owner, bound = unpack(call('HMGET', key('webhook', id), 'owner', 'task'))
-  if not owner then return nil, 'missing' end
+  if not owner or bound == REPLACED then return nil, 'missing' end
   if bound and bound ~= task then return nil, 'other task' end
   return owner
 end
@@ -80,7 +95,7 @@ function operations.bind()
   call('HSET', key('webhook', id), 'task', task, 'name', name)
   if config then
     for _, other in ipairs(call('SMEMBERS', key('task-webhooks', owner .. ':' .. name))) do
-      if other ~= id and call('HGET', key('webhook', other), 'config') == config then remove_webhook(other, owner) end
+      if other ~= id and call('HGET', key('webhook', other), 'config') == config then retire(other, owner) end
     end
     call('HSET', key('webhook', id), 'config', config)
   end
@@ -91,7 +106,8 @@ end
 -- Returns whether the webhook exists.
 function operations.amend()
   local id, blob, life, quiet = take(), take(), number(), number()
-  if call('EXISTS', key('webhook', id)) == 0 then return 0 end
+  local owner, task = unpack(call('HMGET', key('webhook', id), 'owner', 'task'))
+  if not owner or task == REPLACED then return 0 end
   call('HSET', key('webhook', id), 'blob', blob)
   renew(id, life, quiet)
   return 1

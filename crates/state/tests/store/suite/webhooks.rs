@@ -9,7 +9,9 @@ crate::both!(
     a_stale_intake_stores_nothing,
     one_notification_at_a_time_in_order,
     a_lapsed_lease_hands_the_notification_out_again,
-    deleting_or_replacing_a_config_empties_its_queue,
+    deleting_a_config_empties_its_queue,
+    a_replaced_webhook_delivers_its_queue_and_takes_no_more,
+    a_replaced_webhooks_queue_is_in_a_backup,
     queues_are_bounded_per_owner,
     webhooks_are_bounded_until_their_tasks_end,
     a_silent_or_released_webhook_stops_counting,
@@ -78,9 +80,9 @@ async fn a_lapsed_lease_hands_the_notification_out_again(place: Place) {
     eventually(async || drain(&store).await == ["one"]).await;
 }
 
-async fn deleting_or_replacing_a_config_empties_its_queue(place: Place) {
+async fn deleting_a_config_empties_its_queue(place: Place) {
     let store = place.open().await;
-    for (name, config) in [("replaced", "a"), ("deleted", "b"), ("kept", "a")] {
+    for (name, config) in [("deleted", "b"), ("kept", "a")] {
         register(&store, name, ANN).await;
         assert_eq!(store.bind(key(name), "task", Some(config)).await, Ok(Binding::Bound));
         enqueue(&store, name, 0, &[name]).await;
@@ -88,10 +90,57 @@ async fn deleting_or_replacing_a_config_empties_its_queue(place: Place) {
     store.delete_webhook(BOB, "task", Some("a")).await.unwrap();
     store.delete_webhook(ANN, "task", Some("b")).await.unwrap();
     assert_eq!(drain(&store).await, ["kept"]);
-    assert_eq!(store.enqueue(intake("replaced", 1, &["no"])).await, Ok(Enqueued::Missing));
+    assert_eq!(store.enqueue(intake("deleted", 1, &["no"])).await, Ok(Enqueued::Missing));
     assert_eq!(store.webhook(key("deleted")).await, Ok(None));
     store.delete_webhook(ANN, "task", None).await.unwrap();
     assert_eq!(store.webhook(key("kept")).await, Ok(None));
+}
+
+/// Gives one config id to three webhooks in turn, of which only the first has a queue.
+async fn replace_twice(store: &Store) {
+    for (name, queue) in [("first", &["one", "two"][..]), ("idle", &[]), ("last", &[])] {
+        register(store, name, ANN).await;
+        assert_eq!(store.bind(key(name), "task", Some("a")).await, Ok(Binding::Bound));
+        enqueue(store, name, 0, queue).await;
+    }
+}
+
+async fn a_replaced_webhook_delivers_its_queue_and_takes_no_more(place: Place) {
+    // The third webhook fits only if the first no longer counts.
+    let settings = Settings { webhooks_per_owner: 2, ..Settings::default() };
+    replace_twice(&place.open_with(settings).await).await;
+    let store = place.open_with(settings).await;
+    for name in ["first", "idle"] {
+        assert_eq!(store.webhook(key(name)).await, Ok(None));
+        assert_eq!(store.enqueue(intake(name, 1, &["no"])).await, Ok(Enqueued::Missing));
+        assert_eq!(store.bind(key(name), "task", Some("a")).await, Ok(Binding::Missing));
+        assert_eq!(store.amend(key(name), "new".into()).await, Ok(false));
+    }
+    let listed = store.webhooks(ANN, "task").await.unwrap();
+    assert_eq!(Vec::from_iter(listed.iter().map(|webhook| webhook.id)), [key("last")]);
+    store.delete_webhook(ANN, "task", Some("a")).await.unwrap();
+
+    let head = store.claim(claim()).await.unwrap().remove(0);
+    assert_eq!((&head.notification[..], &head.blob[..]), (&b"one"[..], &b"first"[..]));
+    store.finish(&head).await.unwrap();
+    assert_eq!(drain(&store).await, ["two"]);
+    assert_eq!(store.export(Vec::new()).await.unwrap(), Contents::default());
+}
+
+async fn a_replaced_webhooks_queue_is_in_a_backup(place: Place) {
+    let (source, folder) = (place.open().await, Place::folder());
+    let (target, mut there, mut back) = (folder.open().await, Vec::new(), Vec::new());
+    replace_twice(&source).await;
+    source.export(&mut there).await.unwrap();
+    assert_eq!(drain(&source).await, ["one", "two"]);
+    target.import(there.as_slice()).await.unwrap();
+    target.export(&mut back).await.unwrap();
+    source.import(back.as_slice()).await.unwrap();
+    for store in [source, target] {
+        assert_eq!(store.enqueue(intake("first", 1, &["no"])).await, Ok(Enqueued::Missing));
+        assert_eq!(drain(&store).await, ["one", "two"]);
+        assert_eq!(store.export(Vec::new()).await.unwrap().webhooks, 1);
+    }
 }
 
 async fn queues_are_bounded_per_owner(place: Place) {
