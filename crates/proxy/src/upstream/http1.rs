@@ -38,6 +38,16 @@ pub(super) async fn send(target: &Target, mut request: AgentRequest) -> Result<R
     Box::pin(send_on_new(target, request, Some(target.id))).await
 }
 
+/// Leaves an open connection in the pool for the next [`send`].
+pub(super) async fn prepare(target: &Target) -> Result<(), Refusal> {
+    let open = std::iter::from_fn(|| pool::take(target.id)).find_map(|mut connection| {
+        let _ = connection.drive(&Context::from_waker(Waker::noop()), |_| Poll::Ready(()));
+        connection.driver.is_some().then_some(connection)
+    });
+    pool::put(target.id, if let Some(open) = open { open } else { Connection::open(target).await? });
+    Ok(())
+}
+
 /// Sends on a connection of its own, which shows that the agent still accepts them.
 pub(super) async fn probe(target: &Target, mut request: AgentRequest) -> Result<Response<Reply>, Failure> {
     request.headers_mut().insert(HOST, target.host_header.clone());
