@@ -1,4 +1,4 @@
-//! Lists and named conversations when one of an agent's replicas is removed, hung or dead.
+//! Lists, named conversations and new tasks when one of an agent's replicas is removed, hung or dead.
 
 use crate::harness::*;
 
@@ -95,4 +95,61 @@ fn a_new_named_context_fails_over_like_any_send() {
     let _port = second.stop();
     (0..24).for_each(|number| drop(say(&gate, &format!("session-{number}")).ok()));
     assert_eq!(gate.agent.count(), 24);
+}
+
+/// Two replicas of `agent` and of its 0.1 side, `old`.
+fn with_both_sides_doubled() -> (Gate, Agent) {
+    let (setup, second) = (Setup::new(), Agent::start());
+    let urls = [setup.agent.url(), second.url()];
+    let old = json!({ "agents": { "old": { "url": urls.each_ref().map(|url| format!("{url}/old")) } } });
+    // With one worker, every call meets the connections that earlier calls left.
+    let gate = setup.start(patched(patched(policy(&urls, "30s"), old), json!({ "workers": 1 })));
+    eventually("every replica", || gate.metric("agent_healthy_replicas", &[]) == 4.0);
+    (gate, second)
+}
+
+#[test]
+fn a_new_task_with_a_webhook_fails_over_and_its_notifications_name_it() {
+    for dialect in [RPC, GRPC, RPC_01] {
+        let (gate, second) = with_both_sides_doubled();
+        let alice = gate.alice().via(dialect);
+        eventually("a task on the second replica", || alice.hello().is_ok() && second.count() > 0);
+        let (_port, before) = (second.stop(), gate.agent.count());
+        let mut sends = 0;
+        eventually("a send to meet the dead replica", || {
+            sends += 1;
+            let path = format!("/{sends}");
+            let id = alice.send_with_webhook(gate.webhook(&path)).task()["id"].text();
+            assert_eq!(gate.agent.count(), before + sends);
+            gate.notify(&gate.agent.last(), status("COMPLETED")).ok();
+            assert_has(&gate.hooks.awaits(&path, 1)[0], &id);
+            gate.metric("agent_healthy_replicas", &[]) == 3.0
+        });
+    }
+}
+
+#[test]
+fn a_new_0_1_task_fails_over_and_an_existing_one_does_not() {
+    let (gate, second) = with_both_sides_doubled();
+    let alice = gate.alice().via(RPC_01);
+    let stranded =
+        found("a task on the second replica", || Some(alice.start_task()).filter(|_| second.count() > 0));
+    let _port = second.stop();
+    eventually("a send to meet the dead replica", || {
+        alice.get(&alice.start_task()).ok();
+        gate.metric("agent_healthy_replicas", &[]) == 3.0
+    });
+    gate.refuses(BAD_GATEWAY, || alice.on_task(Method::Send, &stranded));
+}
+
+#[test]
+fn a_send_that_connects_first_is_still_never_repeated() {
+    for dialect in [RPC, GRPC, RPC_01] {
+        let (gate, second) = with_both_sides_doubled();
+        let send = || gate.alice().via(dialect).send_with_webhook(gate.webhook("/hook"));
+        send().ok();
+        [&gate.agent, &second].into_iter().for_each(|replica| replica.will(Answer::HangUp));
+        send().is(BAD_GATEWAY);
+        assert_eq!(gate.agent.count() + second.count(), 2);
+    }
 }

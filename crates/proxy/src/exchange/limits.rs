@@ -36,9 +36,12 @@ impl Exchange {
         let task = ids.shown.task.as_ref().filter(|_| sends);
         let may_start_task = sends && (task.is_none() || call.dialect().version == Version::V0_1);
         let home = match ids.is_homeless() {
-            true => Some(ids.specimen(access.sealer(), access.upstream.pick(ids.placement())?.tag())),
+            // A 0.1 task never leaves the replica that is stored for it. 0.1 has no gRPC.
+            true if task.is_some() => Some(access.upstream.pick_connected(ids.placement(), false).await?),
+            true => Some(access.upstream.pick(ids.placement())?),
             false => None,
         };
+        let home = home.map(|replica| ids.specimen(access.sealer(), replica.tag()));
         let aliases = ids.aliases(home.as_deref());
         let admission = Admission {
             slot: may_start_task.then_some(Quota { key: access.principal_key, limit: limits.running_tasks }),

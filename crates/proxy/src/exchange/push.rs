@@ -43,7 +43,8 @@ pub(super) async fn prepare(access: &Access, call: &mut Call<'_>, ids: &mut Ids)
     let Some(config) = call.webhook() else { return Ok(pending) };
     webhook::check_config(&access.caller, &access.agent, config)?;
     // A notification may come before the reply, and must seal the task as the reply will.
-    let replica = access.upstream.pick(ids.placement())?.tag();
+    let grpc = call.dialect().binding == gate_protocol::Binding::Grpc;
+    let replica = access.upstream.pick_connected(ids.placement(), grpc).await?.tag();
     ids.place(access.sealer(), replica);
     let (existing, version) = (task_webhooks(access, ids).await?, call.dialect().version);
     let secret = match predecessor(access, &existing, call.webhook_id(), config) {

@@ -47,6 +47,14 @@ pub(super) async fn send(target: &Target, request: AgentRequest) -> Result<Respo
     Ok(response.map(|body| Reply { body, _connection: connection }))
 }
 
+/// Leaves a connection with room in the pool for the next [`send`].
+pub(super) async fn prepare(target: &Target) -> Result<(), Refusal> {
+    match pool::reserve(target.id) {
+        Some(_) => Ok(()),
+        None => Connection::open(target).await.map(drop),
+    }
+}
+
 /// A handle on a connection. The pool has one, and each stream has another.
 #[derive(Clone)]
 pub(super) struct Connection {

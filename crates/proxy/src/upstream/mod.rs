@@ -242,6 +242,24 @@ impl Upstream {
         picked.ok_or_else(|| Reason::AgentUnreachable.because("the agent's host has no address"))
     }
 
+    /// [`pick`](Self::pick), for a call whose replica is stored before it is sent, so that
+    /// [`send`](Self::send) cannot move it. While it has anywhere else to go, it connects first.
+    pub async fn pick_connected(
+        &self,
+        placement: Placement<'_>,
+        grpc: bool,
+    ) -> Result<Arc<Replica>, Refusal> {
+        let mut replica = self.pick(placement)?;
+        for _ in 0..self.shared.limits.retries {
+            let may_move = !matches!(placement, Placement::Sealed(_)) && self.is_up_without(&[replica.tag()]);
+            if !may_move || Box::pin(replica.prepare(grpc)).await {
+                break;
+            }
+            replica = self.pick(placement)?;
+        }
+        Ok(replica)
+    }
+
     /// Whether any replica but those in `apart` is up.
     pub fn is_up_without(&self, apart: &[ReplicaTag]) -> bool {
         self.replicas.load().iter().any(|replica| replica.is_up() && !apart.contains(&replica.tag()))

@@ -92,6 +92,14 @@ impl Replica {
         outcome
     }
 
+    /// Connects ahead of a [`send`](Self::send), and is ejected if that fails. Says whether it worked.
+    pub(super) async fn prepare(&self, grpc: bool) -> bool {
+        let outcome = if grpc { http2::prepare(&self.grpc).await } else { http1::prepare(&self.http).await };
+        outcome
+            .map_err(|refusal| self.checked(Err(&Failure { maybe_sent: false, refusal, unsent: None })))
+            .is_ok()
+    }
+
     pub(super) fn address(&self) -> SocketAddr {
         self.address
     }

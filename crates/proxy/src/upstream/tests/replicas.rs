@@ -130,3 +130,18 @@ async fn a_host_name_is_resolved_into_replicas() {
     assert!(addresses.contains(&named) && addresses.contains(&mock.address.to_string()));
     assert!(gate.upstreams.health()[0].replicas.iter().all(|replica| replica.up));
 }
+
+#[tokio::test]
+async fn a_connection_that_is_opened_ahead_carries_the_call() {
+    for grpc in [false, true] {
+        let [first, second] = mocks().await;
+        let gate = Gate::start(listing(&[&first, &second])).await;
+        gate.check().await;
+        let (upstream, accepted) = (gate.upstream("a"), || first.accepted() + second.accepted());
+        let before = accepted();
+        upstream.pick_connected(Placement::Context("c"), grpc).await.unwrap();
+        let replica = upstream.pick_connected(Placement::Context("c"), grpc).await.unwrap();
+        assert!(replica.send(post("/", ""), grpc).await.is_ok());
+        assert_eq!(accepted() - before, 1);
+    }
+}
