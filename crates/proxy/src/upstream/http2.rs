@@ -71,7 +71,8 @@ impl Connection {
         builder
             .initial_window_size(narrow(limits.http2_stream_window.min(STREAM_WINDOW)))
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .max_header_list_size(narrow(limits.header_size))
+            // h2 refuses a list of exactly the size that it is given.
+            .max_header_list_size(narrow(limits.header_size.saturating_add(1)))
             .enable_push(false);
         let handshake = |stream| async move {
             let (sender, mut driver) = builder.handshake(stream).await?;
