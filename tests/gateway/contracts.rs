@@ -233,14 +233,15 @@ fn a_held_artifact_has_the_size_limit_of_a_message() {
         "agent": { "artifacts": [{ "schema": "verdict.json" }] },
         "limits": { "message_size": "8 KiB" },
     }));
-    let padded = |pieces: usize| {
-        let padding = vec![more(text(&" ".repeat(1000)), &[]); pieces];
+    let padded = |size: usize| {
+        let spaces = size - r#"{"valid":true}"#.len();
+        let padding = [4000, spaces - 4000].map(|length| more(text(&" ".repeat(length)), &[]));
         let ends =
             [chunk(verdict(&[text("{")]), &[]), more(text(r#""valid":true}"#), &[]), status("COMPLETED")];
         streaming(&gate, RPC, &[&ends[..1], &padding, &ends[1..]].concat())
     };
-    padded(5).ok();
-    padded(9).is(INVALID_REPLY);
+    padded(8192).ok();
+    padded(8193).is(INVALID_REPLY);
 }
 
 #[test]

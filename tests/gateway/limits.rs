@@ -33,6 +33,46 @@ fn json_has_a_greatest_depth_and_number_of_values() {
 }
 
 #[test]
+fn a_reply_has_the_same_bounds_on_depth_values_and_ids() {
+    let gate =
+        Gate::start(json!({ "limits": { "json_depth": 20, "json_values": 1000, "id_size": "100 B" } }));
+    let answer = |id: usize, extra: Value| {
+        let task =
+            json!({ "id": "a".repeat(id), "contextId": "c", "status": { "state": "TASK_STATE_COMPLETED" } });
+        gate.agent.will(Answer::Raw(Raw::json(json!({ "task": patched(task, json!({ "extra": extra })) }))));
+        gate.alice().via(REST).hello()
+    };
+    // Around `extra` are two levels, and seven values with its own list.
+    let nested = |depth: usize| (2..depth).fold(json!(0), |inner, _| json!([inner]));
+    let replies = |past: usize| {
+        [answer(1, nested(20 + past)), answer(1, json!(vec![0; 993 + past])), answer(100 + past, json!(0))]
+    };
+    for (within, beyond) in replies(0).into_iter().zip(replies(1)) {
+        within.ok();
+        beyond.is(INVALID_REPLY);
+    }
+}
+
+#[test]
+fn a_webhooks_url_and_credentials_may_be_16_kib_long() {
+    let gate = Gate::start(json!({}));
+    let filled = |start: &str, size: usize| "a".repeat(size - start.len());
+    let origin = gate.hooks.url() + "/";
+    let configs = |size| {
+        [
+            json!({ "url": origin.clone() + &filled(&origin, size) }),
+            json!({ "token": filled("", size) }),
+            json!({ "authentication": { "credentials": filled("Bearer ", size) } }),
+        ]
+    };
+    let send = |patch| gate.alice().send_with_webhook(patched(gate.webhook("/hook"), patch));
+    for (fits, too_long) in configs(16 << 10).into_iter().zip(configs((16 << 10) + 1)) {
+        send(fits).ok();
+        gate.refuses(INVALID_PARAMS, || send(too_long));
+    }
+}
+
+#[test]
 fn a_callers_own_id_may_be_1_kib_long() {
     let gate = Gate::start(json!({}));
     for field in ["contextId", "messageId"] {

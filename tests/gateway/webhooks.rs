@@ -195,6 +195,34 @@ fn a_name_that_resolves_inward_is_reached_only_if_the_policy_says_private() {
 }
 
 #[test]
+fn an_https_receiver_needs_a_certificate_for_its_name_from_an_authority_of_the_systems() {
+    let mut setup = Setup::new();
+    setup.trusted_by_system = true;
+    let servers = [
+        Authority::new().server("localhost"),
+        setup.authority.server("other.example"),
+        setup.authority.server("localhost"),
+    ];
+    let ports = servers.map(|server| setup.hooks.behind_tls(server));
+    let origins = ports.each_ref().map(|it| format!("https://localhost:{}", it.port));
+    let allow = origins.each_ref().map(|origin| json!({ "origin": origin, "private": true }));
+    let gate = setup.start(json!({ "agent": { "webhooks": { "allow": allow } } }));
+    for (origin, words) in origins.iter().zip(["other authority", "other name", "trusted"]) {
+        let config = patched(gate.webhook(""), json!({ "url": format!("{origin}/hook") }));
+        gate.alice().send_with_webhook(config).ok();
+        gate.notify(&gate.agent.last(), note(words)).ok();
+    }
+    for cause in ["BadSignature", "not valid for name"] {
+        let tells =
+            |record: &Value| record["event"] == "notification_failed" && record.to_string().contains(cause);
+        eventually(cause, || gate.records().iter().any(tells));
+    }
+    let delivered = gate.hooks.awaits("/hook", 1);
+    assert_eq!(words(&delivered), ["trusted"]);
+    assert_eq!(delivered[0].header("authorization"), "Bearer hook-credential");
+}
+
+#[test]
 fn control_characters_in_a_webhook_are_refused() {
     let gate = Gate::start(json!({}));
     let injected = "a\r\nX-Injected: 1";

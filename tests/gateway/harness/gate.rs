@@ -43,6 +43,8 @@ pub struct Setup {
     pub authority: Authority,
     /// A hard limit on the gateway's file descriptors.
     pub descriptors: Option<u32>,
+    /// Whether the gateway takes `authority`, and no other, for the system's.
+    pub trusted_by_system: bool,
     folder: tempfile::TempDir,
 }
 
@@ -54,6 +56,7 @@ impl Setup {
             issuer: Signer::new("ES256", "first"),
             authority: Authority::new(),
             descriptors: None,
+            trusted_by_system: false,
             folder: tempfile::tempdir().unwrap(),
         };
         let closed = |field: &str, schema: Value| {
@@ -127,6 +130,9 @@ impl Setup {
         let mut command = Command::new(if self.descriptors.is_some() { "sh" } else { binary });
         if let Some(most) = self.descriptors {
             command.args(["-c", &format!(r#"ulimit -n {most} && exec "$0" "$@""#), binary]);
+        }
+        if self.trusted_by_system {
+            command.env("SSL_CERT_FILE", self.path("ca.pem")).env_remove("SSL_CERT_DIR");
         }
         command.arg("run").arg(self.path("policy.yaml")).stderr(fs::File::create(self.path(log)).unwrap());
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();

@@ -14,7 +14,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Frame, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, JoinSet};
 
@@ -194,6 +194,23 @@ impl Site {
         self.server.address.port()
     }
 
+    /// Opens a second port, which takes TLS and leads to this site.
+    pub fn behind_tls(&self, config: Arc<rustls::ServerConfig>) -> TlsPort {
+        let (listener, site) = (wait(TcpListener::bind("127.0.0.1:0")).unwrap(), self.server.address);
+        let port = listener.local_addr().unwrap().port();
+        let accepting = RUNTIME.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((socket, _)) = listener.accept().await {
+                let handshake = tokio_rustls::TlsAcceptor::from(config.clone()).accept(socket);
+                connections.spawn(async move {
+                    let (mut outer, mut inner) = (handshake.await?, TcpStream::connect(site).await?);
+                    tokio::io::copy_bidirectional(&mut outer, &mut inner).await
+                });
+            }
+        });
+        TlsPort { port, accepting }
+    }
+
     pub fn answers(&self, respond: impl Fn(&Seen) -> Raw + Send + 'static) {
         self.state.lock().unwrap().1 = Box::new(respond);
     }
@@ -217,5 +234,17 @@ impl Site {
             let seen: Vec<_> = self.seen().into_iter().filter(|seen| seen.target == path).collect();
             (seen.len() >= count).then_some(seen)
         })
+    }
+}
+
+/// A port that closes, with its connections, when dropped.
+pub struct TlsPort {
+    pub port: u16,
+    accepting: JoinHandle<()>,
+}
+
+impl Drop for TlsPort {
+    fn drop(&mut self) {
+        self.accepting.abort();
     }
 }

@@ -65,11 +65,14 @@ async fn a_plain_port_speaks_http2_with_trailers() {
 #[tokio::test]
 async fn headers_are_bounded_as_in_http1() {
     let served = Served::plain(Limits { header_size: 2000, header_count: 5, ..Limits::default() });
-    for (count, size, status) in [(5, 1, 200), (6, 1, 431), (1, 1700, 200), (1, 2000, 431)] {
+    // Each field counts 32 bytes more than its name and value. h2 refuses a list of exactly its limit.
+    let fields = [":methodGET", ":schemehttp", ":authoritya", ":path/", "a"];
+    let room = 2000 - fields.concat().len() - 32 * fields.len();
+    for (count, size, status) in [(5, 1, 200), (6, 1, 431), (1, room - 1, 200), (1, room + 1, 431)] {
         let mut request = request("/");
         (0..count).for_each(|_| _ = request.headers_mut().append("a", "b".repeat(size).parse().unwrap()));
         let answer = client(served.connect().await).await.send_request(request).await.unwrap();
-        assert_eq!(answer.status(), status);
+        assert_eq!(answer.status(), status, "{count} of {size} bytes");
     }
 }
 
@@ -142,6 +145,33 @@ async fn unread_uploads_may_fill_the_connections_window_and_no_more() {
     };
     assert_eq!(goaway_after(&served, uploads(10_000)).await, None);
     assert_eq!(goaway_after(&served, uploads(10_001)).await, Some(FLOW_CONTROL_ERROR));
+}
+
+#[tokio::test]
+async fn an_unread_upload_may_fill_its_streams_window_and_no_more() {
+    let served = Served::plain(Limits { http2_stream_window: 70_000, ..Limits::default() });
+    let mut stream = served.connect().await;
+    stream.write_all(&preface()).await.unwrap();
+    next(&mut stream, 8).await;
+    let upload =
+        |id| [frame(1, 4, id, b"\x83\x86\x04\x05/wait"), frame(0, 0, id, &[0; 10_000]).repeat(7)].concat();
+    stream
+        .write_all(&[frame(4, 1, 0, &[]), upload(1), upload(3), frame(0, 0, 3, &[0])].concat())
+        .await
+        .unwrap();
+    assert_eq!(next(&mut stream, 3).await, (3, FLOW_CONTROL_ERROR.to_be_bytes().into()));
+}
+
+#[tokio::test]
+async fn an_answer_is_taken_a_buffer_at_a_time() {
+    for buffer in [9000, 9001, 20_000] {
+        let served = Served::plain(Limits { connection_buffer: buffer, ..Limits::default() });
+        let _answer = client(served.connect().await).await.send_request(request("/endless")).await.unwrap();
+        let burst = || served.mock.burst.load(Ordering::SeqCst);
+        eventually(|| burst() > 0).await;
+        // hyper holds one more piece while it waits for room.
+        assert_eq!(burst(), buffer + 1);
+    }
 }
 
 #[tokio::test]

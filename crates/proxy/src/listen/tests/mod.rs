@@ -6,7 +6,8 @@ mod tls;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::Frame;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
@@ -20,6 +21,8 @@ struct Mock {
     held: Arc<()>,
     waiting: AtomicUsize,
     gate: Semaphore,
+    /// The bytes of `/endless` that were taken before any other task could run.
+    burst: Arc<AtomicUsize>,
 }
 
 impl Handler for Mock {
@@ -29,6 +32,7 @@ impl Handler for Mock {
         let held = Arc::clone(&self.held);
         let text = match request.uri().path() {
             "/big" => "x".repeat(BIG),
+            "/endless" => return Response::new(endless(Arc::clone(&self.burst)).boxed()),
             "/who" => peer.certificate.as_ref().map_or("nobody".into(), |shown| shown.dns_names().concat()),
             "/wait" => {
                 self.waiting.fetch_add(1, Ordering::SeqCst);
@@ -57,6 +61,18 @@ impl Handler for Mock {
     }
 }
 
+/// One byte after another. A test's runtime has one thread, so `burst` is set when the reader first pauses.
+fn endless(burst: Arc<AtomicUsize>) -> impl Body<Data = Bytes, Error = std::convert::Infallible> {
+    let taken = Arc::new(AtomicUsize::new(0));
+    StreamBody::new(futures_util::stream::repeat_with(move || {
+        if taken.fetch_add(1, Ordering::SeqCst) == 0 {
+            let (taken, burst) = (Arc::clone(&taken), Arc::clone(&burst));
+            tokio::spawn(async move { burst.store(taken.load(Ordering::SeqCst), Ordering::SeqCst) });
+        }
+        Ok(Frame::data(Bytes::from_static(b"x")))
+    }))
+}
+
 struct Served {
     listener: Listener,
     mock: Arc<Mock>,
@@ -68,7 +84,12 @@ impl Served {
     }
 
     fn new(settings: Settings) -> Self {
-        let mock = Arc::new(Mock { held: Arc::default(), waiting: 0.into(), gate: Semaphore::new(0) });
+        let mock = Arc::new(Mock {
+            held: Arc::default(),
+            waiting: 0.into(),
+            gate: Semaphore::new(0),
+            burst: Arc::default(),
+        });
         let socket = bind(([127, 0, 0, 1], 0).into()).unwrap();
         let workers = vec![Handle::current(); 2];
         let listener = Listener::start(socket, settings, workers, Arc::clone(&mock), Telemetry::discarding());

@@ -3,6 +3,7 @@
 mod approved;
 mod cards;
 mod connections;
+mod limits;
 mod replicas;
 mod trust;
 
@@ -134,6 +135,10 @@ impl MockState {
                 let count = std::str::from_utf8(&body).unwrap().parse().unwrap();
                 response =
                     (0..count).fold(response, |response, n: usize| response.header(format!("x-{n}"), "v"));
+                Full::default().boxed()
+            }
+            "/padded" => {
+                response = response.header("x-padding", &*body);
                 Full::default().boxed()
             }
             "/trailers" => {
