@@ -1,5 +1,6 @@
 """Two gateways on one Redis, before two replicas of an SDK agent."""
 
+import os
 import secrets
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,13 +14,14 @@ from harness.processes import Process, free_port
 from harness.servers import Agent, Gateway, open_policy
 
 METERED_CALLS = 10
+SERVER = os.environ.get("REDIS_SERVER", "redis-server")
 
 
 class Redis(Process):
     def __init__(self, folder: Path, *settings: str) -> None:
         port = free_port()
         self.url = f"redis://127.0.0.1:{port}"
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder), *settings]
+        command = [SERVER, "--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder), *settings]
         super().__init__(command, folder / "redis.log", port)
 
 

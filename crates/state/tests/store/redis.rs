@@ -25,7 +25,7 @@ impl Server {
     pub(crate) async fn start(arguments: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut command = Command::new("redis-server");
+        let mut command = Command::new(std::env::var_os("REDIS_SERVER").unwrap_or("redis-server".into()));
         let common =
             ["--bind", "127.0.0.1", "--port", "PORT", "--appendonly", "yes", "--requirepass", PASSWORD];
         command.args(common.iter().chain(arguments).map(|it| it.replace("PORT", &port.to_string())));
@@ -38,7 +38,8 @@ impl Server {
     async fn run(&mut self) {
         let log = self.folder.path().join("log");
         fs::write(&log, "").unwrap();
-        self.child = Some(self.command.spawn().expect("these tests need redis-server on the PATH"));
+        self.child =
+            Some(self.command.spawn().expect("these tests need redis-server on the PATH, or REDIS_SERVER"));
         eventually(async || fs::read_to_string(&log).unwrap().contains("Ready to accept connections")).await;
     }
 
