@@ -6,9 +6,11 @@ const SEAL_MARK: &str = "_g1";
 const SEAL_LENGTH: usize = 23;
 
 fn without_seals(text: &str) -> String {
-    let mut pieces = text.split(SEAL_MARK);
-    let first = pieces.next().unwrap().to_owned();
-    pieces.fold(first, |all, piece| all + piece.split_at(SEAL_LENGTH - SEAL_MARK.len()).1)
+    // The rest of a seal is random, and may hold the mark again.
+    match text.split_once(SEAL_MARK) {
+        Some((id, rest)) => id.to_owned() + &without_seals(rest.split_at(SEAL_LENGTH - SEAL_MARK.len()).1),
+        None => text.to_owned(),
+    }
 }
 
 fn parse(text: &str) -> Value {
