@@ -64,7 +64,9 @@ impl Class {
 /// Whether a reader would not see `c`.
 #[inline]
 pub fn is_hidden(c: char) -> bool {
-    Class::of(c).is_some()
+    // Most text lies in these stretches, and is spared the search through the classes.
+    !matches!(u32::from(c), 0x20..=0x7E | 0xAE..=0x34E | 0x61D..=0x115E | 0x3165..=0xFDCF | 0x1F000..=0x1FFFD)
+        && Class::of(c).is_some()
 }
 
 /// Whether Unicode gives `c` no meaning.

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use foldhash::HashSet;
 use icu_properties::props::{
     BidiClass, CanonicalCombiningClass, Emoji, GeneralCategory, GeneralCategoryGroup, Script,
 };
@@ -65,25 +66,26 @@ pub(crate) fn is_right_to_left(c: char) -> bool {
 }
 
 pub(crate) fn is_emoji(c: char) -> bool {
-    CodePointSetData::new::<Emoji>().contains(c)
+    // The library's own test is a binary search, which costs more than all else in a text of emoji.
+    static ALL: LazyLock<HashSet<u32>> =
+        LazyLock::new(|| CodePointSetData::new::<Emoji>().iter_ranges().flatten().collect());
+    ALL.contains(&c.into())
 }
 
 /// Whether some emoji has a ZWJ between these two characters.
 pub(crate) fn join_in_emoji(before: char, after: char) -> bool {
-    static PAIRS: LazyLock<Vec<(char, char)>> = LazyLock::new(emoji_pairs);
-    !before.is_ascii() && PAIRS.binary_search(&(before, after)).is_ok()
+    static PAIRS: LazyLock<HashSet<(char, char)>> = LazyLock::new(emoji_pairs);
+    !before.is_ascii() && PAIRS.contains(&(before, after))
 }
 
-fn emoji_pairs() -> Vec<(char, char)> {
+fn emoji_pairs() -> HashSet<(char, char)> {
     let toned = emojis::iter().filter_map(emojis::Emoji::skin_tones).flatten();
-    let mut pairs = Vec::new();
+    let mut pairs = HashSet::default();
     for emoji in emojis::iter().chain(toned) {
         let members = emoji.as_str().split('\u{200D}').map(|member| member.trim_end_matches('\u{FE0F}'));
         let adjacent = members.clone().zip(members.skip(1));
         pairs.extend(adjacent.filter_map(|(left, right)| left.chars().next_back().zip(right.chars().next())));
     }
-    pairs.sort_unstable();
-    pairs.dedup();
     pairs
 }
 

@@ -3,6 +3,8 @@
 //! A vector test on three consecutive bytes marks the places where a character of interest might start, and
 //! only those are decoded. It needs nothing beyond SSE2 or NEON. Tests try every code point against it.
 
+use std::ops::Range;
+
 use wide::u8x16;
 
 use crate::class::{is_hidden, is_undefined};
@@ -12,11 +14,12 @@ use crate::escape;
 const LANES: usize = 16;
 /// Each lane also looks at the two bytes that follow it.
 const WINDOW: usize = LANES + 2;
+const LONG_WINDOW: usize = 3 * LANES + WINDOW;
 
 /// Whether `text` holds any hidden character, even one that cleaning would keep.
 #[inline]
 pub fn has_hidden(text: &str) -> bool {
-    find_hidden(text, 0).is_some()
+    finds_any::<false, false>(text)
 }
 
 /// Whether cleaning is certain to accept every string and key in this JSON text, and to change none.
@@ -26,30 +29,69 @@ pub fn has_hidden(text: &str) -> bool {
 #[inline]
 pub fn is_plain_json(json_text: &str, profile: Profile) -> bool {
     match profile {
-        Profile::Strict => find::<true, true>(json_text, 0).is_none(),
-        Profile::Strip | Profile::Reject => find::<false, true>(json_text, 0).is_none(),
+        Profile::Strict => !finds_any::<true, true>(json_text),
+        Profile::Strip | Profile::Reject => !finds_any::<false, true>(json_text),
     }
 }
 
-/// The offset of the first hidden character at or after `from`.
 #[inline]
-pub(crate) fn find_hidden(text: &str, from: usize) -> Option<usize> {
-    find::<false, false>(text, from)
+fn finds_any<const STRICT: bool, const ESCAPES: bool>(text: &str) -> bool {
+    !(text.len() < WINDOW && is_printable::<ESCAPES>(text.as_bytes()))
+        && Search::<STRICT, ESCAPES>::new(text).find(0).is_some()
 }
 
-/// The offset of the first hidden, private-use or unassigned character at or after `from`.
-#[inline]
-pub(crate) fn find_hidden_or_undefined(text: &str, from: usize) -> Option<usize> {
-    find::<true, false>(text, from)
+/// One pass over a text for its hidden characters. `STRICT` adds private-use and unassigned ones, and
+/// `ESCAPES` adds the JSON escapes that may spell any of those.
+pub(crate) struct Search<'a, const STRICT: bool, const ESCAPES: bool = false> {
+    text: &'a str,
+    /// The bytes that were tested last. Hidden characters come in crowds, so one test serves many.
+    tested: Range<usize>,
+    /// One bit for each of those bytes that has yet to get a closer look.
+    marks: u64,
 }
 
-#[inline]
-fn find<const STRICT: bool, const ESCAPES: bool>(text: &str, from: usize) -> Option<usize> {
-    let rest = text.as_bytes().get(from..)?;
-    if rest.len() < WINDOW && is_printable::<ESCAPES>(rest) {
-        return None;
+impl<'a, const STRICT: bool, const ESCAPES: bool> Search<'a, STRICT, ESCAPES> {
+    pub(crate) fn new(text: &'a str) -> Self {
+        Self { text, tested: 0..0, marks: 0 }
     }
-    find_in_windows::<STRICT, ESCAPES>(text, from)
+
+    /// The offset of the next one that is at or after `from`.
+    #[inline]
+    pub(crate) fn find(&mut self, from: usize) -> Option<usize> {
+        loop {
+            while self.marks != 0 {
+                let candidate = self.tested.start + self.marks.trailing_zeros() as usize;
+                self.marks &= self.marks - 1;
+                if candidate >= from && confirm::<STRICT>(self.text, candidate) {
+                    return Some(candidate);
+                }
+            }
+            (self.tested, self.marks) = self.next_marks(self.tested.end.max(from))?;
+        }
+    }
+
+    fn next_marks(&self, mut at: usize) -> Option<(Range<usize>, u64)> {
+        loop {
+            let rest = self.text.as_bytes().get(at..)?;
+            let (marks, step) = if rest.len() >= LONG_WINDOW {
+                (candidates::<STRICT, ESCAPES, 4>(rest), 4 * LANES)
+            } else if is_printable_end::<ESCAPES>(self.text) {
+                return None;
+            } else if rest.len() >= WINDOW {
+                (candidates::<STRICT, ESCAPES, 1>(rest), LANES)
+            } else if is_printable::<ESCAPES>(rest) {
+                return None;
+            } else {
+                let mut window = [b' '; WINDOW];
+                window.get_mut(..rest.len())?.copy_from_slice(rest);
+                (candidates::<STRICT, ESCAPES, 1>(&window), LANES)
+            };
+            if marks != 0 {
+                return Some((at..at + step, marks));
+            }
+            at += step;
+        }
+    }
 }
 
 #[inline]
@@ -57,34 +99,45 @@ fn is_printable<const ESCAPES: bool>(bytes: &[u8]) -> bool {
     bytes.iter().all(|&byte| matches!(byte, b' '..=b'~') && !(ESCAPES && byte == b'\\'))
 }
 
-fn find_in_windows<const STRICT: bool, const ESCAPES: bool>(text: &str, mut at: usize) -> Option<usize> {
-    // Hidden characters come in crowds, so a search that resumes after one starts with a short step.
-    let mut long_steps = at == 0;
-    loop {
-        let rest = text.as_bytes().get(at..)?;
-        let (mut marks, step) = if long_steps && rest.len() >= 3 * LANES + WINDOW {
-            (candidates::<STRICT, ESCAPES, 4>(rest), 4 * LANES)
-        } else if rest.len() >= WINDOW {
-            (candidates::<STRICT, ESCAPES, 1>(rest), LANES)
-        } else if is_printable::<ESCAPES>(rest) {
-            return None;
-        } else {
-            let mut window = [b' '; WINDOW];
-            window.get_mut(..rest.len())?.copy_from_slice(rest);
-            (candidates::<STRICT, ESCAPES, 1>(&window), LANES)
-        };
-        while marks != 0 {
-            let candidate = at + marks.trailing_zeros() as usize;
-            if confirm::<STRICT>(text, candidate) {
-                return Some(candidate);
-            }
-            marks &= marks - 1;
+/// Tests all that long steps can leave over, in one piece that overlaps them.
+#[inline(always)]
+fn is_printable_end<const ESCAPES: bool>(text: &str) -> bool {
+    let end = text.as_bytes().last_chunk::<{ 5 * LANES }>();
+    end.is_some_and(|end| Survey::of::<ESCAPES, 5>(end).is_printable())
+}
+
+/// What some windows hold, which says which groups of tests could find anything in them.
+struct Survey {
+    lowest: u8x16,
+    highest: u8x16,
+    backslash: bool,
+}
+
+impl Survey {
+    #[inline(always)]
+    fn of<const ESCAPES: bool, const N: usize>(bytes: &[u8]) -> Self {
+        let (mut lowest, mut highest, mut backslashes) =
+            (u8x16::splat(0xFF), u8x16::splat(0), u8x16::splat(0));
+        for window in (0..N).map(|index| load(bytes, index * LANES)) {
+            (lowest, highest) = (lowest.min(window), highest.max(window));
+            backslashes |= is(window, b'\\');
         }
-        at += step;
-        long_steps = true;
+        Self { lowest, highest, backslash: ESCAPES && backslashes.to_bitmask() != 0 }
+    }
+
+    #[inline(always)]
+    fn is_printable(&self) -> bool {
+        !self.backslash
+            && (within(self.lowest, 0x00, 0x1F) | within(self.highest, 0x7F, 0xFF)).to_bitmask() == 0
     }
 }
 
+#[inline(always)]
+fn load(bytes: &[u8], at: usize) -> u8x16 {
+    u8x16::from_array(bytes.get(at..).and_then(<[u8]>::first_chunk).copied().unwrap_or_default())
+}
+
+#[inline]
 fn confirm<const STRICT: bool>(text: &str, at: usize) -> bool {
     let unwanted = |c| is_hidden(c) || (STRICT && is_undefined(c));
     match text.get(at..).and_then(|rest| rest.chars().next()) {
@@ -94,20 +147,20 @@ fn confirm<const STRICT: bool>(text: &str, at: usize) -> bool {
     }
 }
 
-/// One bit for each byte of the first `N` windows, set where a closer look is needed. Each group of tests
-/// runs only if the highest byte shows that it could find something.
+/// One bit for each byte of the first `N` windows, set where a closer look is needed.
 #[inline(always)]
 fn candidates<const STRICT: bool, const ESCAPES: bool, const N: usize>(bytes: &[u8]) -> u64 {
-    let load =
-        |at| u8x16::from_array(bytes.get(at..).and_then(<[u8]>::first_chunk).copied().unwrap_or_default());
-    let highest = (0..N).fold(u8x16::splat(0), |highest, index| highest.max(load(index * LANES)));
-    let beyond_ascii = highest.to_bitmask() != 0;
-    let beyond_two_bytes = within(highest, 0xE1, 0xFF).to_bitmask() != 0;
+    let survey = Survey::of::<ESCAPES, N>(bytes);
+    if survey.is_printable() {
+        return 0;
+    }
+    let beyond_ascii = survey.highest.to_bitmask() != 0;
+    let beyond_two_bytes = within(survey.highest, 0xE1, 0xFF).to_bitmask() != 0;
     let mut all = 0;
     for at in (0..N).map(|index| index * LANES) {
-        let (a, b, c) = (load(at), load(at + 1), load(at + 2));
+        let (a, b, c) = (load(bytes, at), load(bytes, at + 1), load(bytes, at + 2));
         let mut marks = (within(a, 0x00, 0x1F) & !within(a, b'\t', b'\r')) | is(a, 0x7F);
-        if ESCAPES {
+        if survey.backslash {
             marks |= may_start_escape(a, b, c);
         }
         if beyond_ascii {

@@ -7,7 +7,7 @@ use crate::cleaner::is_default;
 use crate::gap::{Gap, Stage, Verdict};
 use crate::neighbours::is_right_to_left;
 use crate::right_to_left::{Zones, reach_after};
-use crate::search::{find_hidden, find_hidden_or_undefined};
+use crate::search::Search;
 
 /// What `strip` needs to know of the pieces that came before.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,12 +74,12 @@ impl Context {
         text: &'a str,
         last: bool,
     ) -> impl Iterator<Item = (usize, &'a str, Verdict)> {
-        let mut from = 0;
+        let (mut search, mut from) = (Search::<false>::new(text), 0);
         let mut zones = None;
         std::iter::from_fn(move || {
-            let start = find_hidden(text, from)?;
+            let start = search.find(from)?;
             let (earlier, rest) = text.split_at_checked(start)?;
-            let visible = rest.char_indices().find(|&(_, c)| !is_hidden(c));
+            let visible = rest.char_indices().skip(1).find(|&(_, c)| !is_hidden(c));
             let hidden = rest.get(..visible.map_or(rest.len(), |(at, _)| at))?;
             from = start + hidden.len();
             let gap = Gap {
@@ -102,8 +102,8 @@ impl Context {
 /// Applies `strict`, which needs no context.
 pub(crate) fn strict(text: &str, counts: &mut Counts) -> Option<String> {
     let mut editor = Editor::new(text);
-    let mut from = 0;
-    while let Some(at) = find_hidden_or_undefined(text, from)
+    let (mut search, mut from) = (Search::<true>::new(text), 0);
+    while let Some(at) = search.find(from)
         && let Some(c) = text.get(at..).and_then(|rest| rest.chars().next())
     {
         counts.record(c);
