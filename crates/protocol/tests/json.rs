@@ -159,4 +159,23 @@ proptest! {
             prop_assert_eq!(serde_json::from_str::<Value>(&written).unwrap(), read(&doc, NodeId::ROOT));
         }
     }
+
+    #[test]
+    fn any_edits_are_written_as_they_read(value in values(), pretty: bool, edits: [u8; 32]) {
+        let text = if pretty { format!("{value:#}") } else { value.to_string() };
+        let mut doc = parse(&text).unwrap();
+        let mut unvisited: Vec<_> = doc.children(NodeId::ROOT).collect();
+        for edit in edits {
+            let Some(id) = unvisited.pop() else { break };
+            unvisited.extend(doc.children(id));
+            match (edit % 8, doc.kind(id)) {
+                (0, _) => doc.remove(id),
+                (1, _) => doc.set(id, New::Text(r#"a longer text, with ",:]}" in it"#)),
+                (2, Kind::Object) => _ = doc.put(id, "a", New::Json(Kind::Null, "null")),
+                (2, Kind::List) => _ = doc.push(id, New::Text("")),
+                _ => {}
+            }
+        }
+        prop_assert_eq!(serde_json::from_slice::<Value>(&doc.whole()).unwrap(), read(&doc, NodeId::ROOT));
+    }
 }

@@ -30,7 +30,7 @@ impl Document<'_> {
     }
 
     pub(crate) fn mark_cleaned(&mut self, id: NodeId) {
-        if let Some(node) = self.nodes.get_mut(id.0 as usize) {
+        if let Some(node) = self.nodes.get_mut(id.index()) {
             node.flags |= CLEANED;
         }
     }

@@ -8,6 +8,7 @@ mod parse;
 mod write;
 
 use std::borrow::Cow;
+use std::num::NonZeroU32;
 
 pub use clean::clean_document;
 pub use parse::JsonError;
@@ -45,7 +46,7 @@ pub struct Document<'s> {
 
 /// A value in a [`Document`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct NodeId(u32);
+pub struct NodeId(NonZeroU32);
 
 /// The type of a JSON value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,10 +74,9 @@ struct Node {
     key: Span,
     /// The value's text; for a string, what lies between the quotes.
     text: Span,
-    parent: u32,
-    /// Zero ends a chain, since the root is nobody's child or sibling.
-    first: u32,
-    next: u32,
+    parent: Option<NodeId>,
+    first: Option<NodeId>,
+    next: Option<NodeId>,
     kind: Kind,
     flags: u8,
 }
@@ -100,14 +100,20 @@ const CLEANED: u8 = 32;
 const ABSENT: Node = Node {
     key: Span { start: 0, end: 0 },
     text: Span { start: 0, end: 0 },
-    parent: 0,
-    first: 0,
-    next: 0,
+    parent: None,
+    first: None,
+    next: None,
     kind: Kind::Null,
     flags: 0,
 };
 
 impl Span {
+    /// A string's span with its quotes.
+    #[inline]
+    fn quoted(self) -> Self {
+        Self { start: self.start.saturating_sub(1), end: self.end + 1 }
+    }
+
     #[inline]
     fn of(self, text: &str) -> &str {
         text.get(self.start as usize..self.end as usize).unwrap_or_default()
@@ -122,11 +128,22 @@ impl Span {
 
 impl NodeId {
     /// The document's top value.
-    pub const ROOT: Self = Self(0);
+    pub const ROOT: Self = Self(NonZeroU32::MIN);
 
     /// A number that no other value in the document has.
     pub fn number(self) -> u32 {
-        self.0
+        self.0.get()
+    }
+
+    /// Ids start at one, which keeps the many optional ones small.
+    #[inline]
+    fn at(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
+    #[inline]
+    fn index(self) -> usize {
+        self.0.get() as usize - 1
     }
 }
 
@@ -200,7 +217,7 @@ impl Document<'_> {
         let text = self.add(text);
         self.edit(id, |node| {
             let flags = node.flags & !(ESCAPED | DIRTY) | TEXT_ADDED;
-            *node = Node { text, kind, first: 0, flags, ..*node };
+            *node = Node { text, kind, first: None, flags, ..*node };
         });
     }
 
@@ -217,12 +234,12 @@ impl Document<'_> {
 
     /// Adds an item to the end of a list.
     pub fn push(&mut self, list: NodeId, value: New<'_>) -> NodeId {
-        let id = NodeId(self.nodes.len() as u32);
-        self.nodes.push(Node { parent: list.0, ..ABSENT });
+        let id = NodeId::at(self.nodes.len());
+        self.nodes.push(Node { parent: Some(list), ..ABSENT });
         let last = self.children(list).last();
-        match last.and_then(|last| self.nodes.get_mut(last.0 as usize)) {
-            Some(last) => last.next = id.0,
-            None => self.edit(list, |list| list.first = id.0),
+        match last.and_then(|last| self.nodes.get_mut(last.index())) {
+            Some(last) => last.next = Some(id),
+            None => self.edit(list, |list| list.first = Some(id)),
         }
         self.set(id, value);
         id
@@ -254,7 +271,7 @@ impl Document<'_> {
 
     #[inline]
     fn node(&self, id: NodeId) -> &Node {
-        self.nodes.get(id.0 as usize).unwrap_or(&ABSENT)
+        self.nodes.get(id.index()).unwrap_or(&ABSENT)
     }
 
     fn add(&mut self, text: &str) -> Span {
@@ -269,10 +286,12 @@ impl Document<'_> {
 
     /// Changes a node, and marks the containers above it as no longer matching their source.
     fn edit(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
-        let Some(node) = self.nodes.get_mut(id.0 as usize) else { return };
+        let Some(node) = self.nodes.get_mut(id.index()) else { return };
         change(node);
         let mut above = node.parent;
-        while let Some(node) = self.nodes.get_mut(above as usize).filter(|node| node.flags & DIRTY == 0) {
+        while let Some(node) = above.and_then(|above| self.nodes.get_mut(above.index()))
+            && node.flags & DIRTY == 0
+        {
             node.flags |= DIRTY;
             above = node.parent;
         }
@@ -283,7 +302,7 @@ impl Document<'_> {
 #[derive(Clone, Debug)]
 pub struct Children<'d> {
     nodes: &'d [Node],
-    next: u32,
+    next: Option<NodeId>,
 }
 
 impl Iterator for Children<'_> {
@@ -291,12 +310,11 @@ impl Iterator for Children<'_> {
 
     #[inline]
     fn next(&mut self) -> Option<NodeId> {
-        while self.next != 0 {
-            let id = self.next;
-            let node = self.nodes.get(id as usize)?;
+        while let Some(id) = self.next {
+            let node = self.nodes.get(id.index())?;
             self.next = node.next;
             if node.flags & REMOVED == 0 {
-                return Some(NodeId(id));
+                return Some(id);
             }
         }
         None

@@ -103,7 +103,7 @@ struct Parser<'s> {
 impl Parser<'_> {
     /// Adds the value that starts at `peek`. `node` has its key and parent.
     #[inline(always)]
-    fn value(&mut self, peek: Peek, mut node: Node, depth: usize) -> Result<u32, JsonError> {
+    fn value(&mut self, peek: Peek, mut node: Node, depth: usize) -> Result<NodeId, JsonError> {
         let id = self.document.nodes.len();
         if id >= self.limits.values {
             return Err(JsonError::TooManyValues(self.limits.values));
@@ -116,7 +116,7 @@ impl Parser<'_> {
                     node.flags |= ESCAPED;
                 }
                 self.document.nodes.push(Node { kind: Kind::Text, ..node });
-                return Ok(id as u32);
+                return Ok(NodeId::at(id));
             }
             Peek::Object | Peek::Array => return self.container(peek, node, depth + 1),
             Peek::Null => self.tokens.known_null().map(|()| Kind::Null)?,
@@ -126,33 +126,34 @@ impl Parser<'_> {
         };
         node.text = Span { start, end: self.tokens.current_index() as u32 };
         self.document.nodes.push(node);
-        Ok(id as u32)
+        Ok(NodeId::at(id))
     }
 
-    fn container(&mut self, peek: Peek, node: Node, depth: usize) -> Result<u32, JsonError> {
+    fn container(&mut self, peek: Peek, node: Node, depth: usize) -> Result<NodeId, JsonError> {
         if depth > self.limits.depth {
             return Err(JsonError::TooDeep(self.limits.depth));
         }
-        let id = self.document.nodes.len() as u32;
+        let id = NodeId::at(self.document.nodes.len());
         let start = self.tokens.current_index() as u32;
         let kind = if peek == Peek::Object { Kind::Object } else { Kind::List };
         self.document.nodes.push(Node { kind, ..node });
-        let filled = if kind == Kind::Object { self.members(id, depth)? } else { self.items(id, depth)? };
+        let filled =
+            if kind == Kind::Object { self.members(Some(id), depth)? } else { self.items(Some(id), depth)? };
         let end = self.tokens.current_index() as u32;
-        if let Some(node) = self.document.nodes.get_mut(id as usize) {
+        if let Some(node) = self.document.nodes.get_mut(id.index()) {
             node.text = Span { start, end };
-            node.first = if filled.any { id + 1 } else { 0 };
+            node.first = filled.any.then(|| NodeId::at(id.index() + 1));
         }
-        if filled.similar_keys && self.document.has_duplicate_keys(NodeId(id)) {
+        if filled.similar_keys && self.document.has_duplicate_keys(id) {
             return Err(JsonError::DuplicateKey);
         }
         Ok(id)
     }
 
     #[inline(always)]
-    fn members(&mut self, parent: u32, depth: usize) -> Result<Filled, JsonError> {
+    fn members(&mut self, parent: Option<NodeId>, depth: usize) -> Result<Filled, JsonError> {
         let source = self.document.source;
-        let (mut previous, mut seen, mut similar_keys) = (0, 0u128, false);
+        let (mut previous, mut seen, mut similar_keys) = (None, 0u128, false);
         let mut next = self.tokens.next_object_bytes()?.map(|key| (span_in(source, key), key_bit(key)));
         while let Some((key, bit)) = next {
             let mut node = Node { key, parent, ..ABSENT };
@@ -168,27 +169,26 @@ impl Parser<'_> {
             self.link(&mut previous, member);
             next = self.tokens.next_key_bytes()?.map(|key| (span_in(source, key), key_bit(key)));
         }
-        Ok(Filled { any: previous != 0, similar_keys })
+        Ok(Filled { any: previous.is_some(), similar_keys })
     }
 
     #[inline(always)]
-    fn items(&mut self, parent: u32, depth: usize) -> Result<Filled, JsonError> {
-        let mut previous = 0;
+    fn items(&mut self, parent: Option<NodeId>, depth: usize) -> Result<Filled, JsonError> {
+        let mut previous = None;
         let mut next = self.tokens.known_array()?;
         while let Some(peek) = next {
             let item = self.value(peek, Node { parent, ..ABSENT }, depth)?;
             self.link(&mut previous, item);
             next = self.tokens.array_step()?;
         }
-        Ok(Filled { any: previous != 0, similar_keys: false })
+        Ok(Filled { any: previous.is_some(), similar_keys: false })
     }
 
     #[inline]
-    fn link(&mut self, previous: &mut u32, next: u32) {
-        if let Some(node) = self.document.nodes.get_mut(*previous as usize).filter(|_| *previous != 0) {
-            node.next = next;
+    fn link(&mut self, previous: &mut Option<NodeId>, next: NodeId) {
+        if let Some(node) = previous.replace(next).and_then(|id| self.document.nodes.get_mut(id.index())) {
+            node.next = Some(next);
         }
-        *previous = next;
     }
 
     #[inline]
@@ -234,6 +234,5 @@ fn is_finite(number: &[u8]) -> bool {
 
 /// Decodes a string whose escapes the parse has already checked.
 pub(super) fn unescape(source: &str, inside: Span) -> String {
-    let quoted = Span { start: inside.start.saturating_sub(1), end: inside.end + 1 }.of(source);
-    Jiter::new(quoted.as_bytes()).next_str().map(str::to_owned).unwrap_or_default()
+    Jiter::new(inside.quoted().bytes_of(source)).next_str().map(str::to_owned).unwrap_or_default()
 }

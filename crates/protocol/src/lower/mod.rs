@@ -50,6 +50,7 @@ impl<'d, 's> Lowering<'d, 's> {
     }
 
     /// Refuses a `kind` or `type` tag that contradicts what the object is.
+    #[inline(always)]
     pub(crate) fn expect_tag(&self, tag: Option<NodeId>, expected: &str) -> Result<(), Refusal> {
         match tag {
             Some(tag) if self.doc.text(tag) != expected => {
