@@ -2,11 +2,9 @@
 
 use std::{
     fs::{self, File},
-    future::poll_fn,
     io,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    task::Poll,
 };
 
 use parking_lot::Mutex;
@@ -90,7 +88,8 @@ impl Journal {
             frame::append(&mut tail.buffer, change)?;
             tail.writes
         };
-        let_ready_tasks_run().await;
+        // Calls that are ready now join the same write. Tokio's own yield would cost a system call.
+        futures_lite::future::yield_now().await;
         let mut tail = self.tail.lock();
         let before = tail.unread;
         if tail.writes == writes {
@@ -159,18 +158,4 @@ fn numbers(dir: &Path) -> io::Result<Vec<u64>> {
     }
     numbers.sort_unstable();
     Ok(numbers)
-}
-
-/// Goes to the back of the run queue, so that calls which are ready now join the same write.
-/// Tokio's `yield_now` would also poll the I/O driver, which is a system call.
-async fn let_ready_tasks_run() {
-    let mut yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

@@ -28,6 +28,11 @@ use crate::{Alias, Health, Key, Unavailable, clock, frame, local::Local, setting
 /// Jobs that may wait; past this the store is unavailable.
 const QUEUE: usize = 8_192;
 const TICK: Duration = Duration::from_secs(1);
+/// Under a light load the journal is applied this often, since a second's worth at once would hold up
+/// a worker on the same core for milliseconds.
+const PACE: Duration = Duration::from_millis(4);
+/// More than this in one pace is some 8,000 tasks a second, where large batches save more CPU.
+const LIGHT_BYTES: u64 = 5 << 10;
 const JOURNAL_FILE_BYTES: u64 = 4 << 20;
 
 type Job = Box<dyn FnOnce(&mut Keeper) + Send>;
@@ -115,10 +120,11 @@ impl Drop for Handle {
 impl Keeper {
     fn serve(mut self, inbox: &Receiver<Option<Job>>, health: &Mutex<Health>) {
         let mut tick = Instant::now() + TICK;
+        let mut pause = TICK;
         loop {
-            match inbox.recv_timeout(tick.saturating_duration_since(Instant::now())) {
+            match inbox.recv_timeout(pause.min(tick.saturating_duration_since(Instant::now()))) {
                 Ok(Some(job)) => job(&mut self),
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Timeout) => pause = self.keep_pace(pause),
                 Ok(None) | Err(RecvTimeoutError::Disconnected) => return self.expiry.finish(),
             }
             if Instant::now() >= tick {
@@ -129,6 +135,14 @@ impl Keeper {
                     Health { fault: unfinished.err(), queued: self.outbox.len(), ..Health::default() };
             }
         }
+    }
+
+    /// Catches up after a `pause`, and gives the next one. The next tick reports any fault.
+    fn keep_pace(&mut self, pause: Duration) -> Duration {
+        let before = self.applied;
+        let grew = self.catch_up().is_ok() && self.applied != before;
+        let is_heavy = pause == PACE && self.applied.1.saturating_sub(before.1) > LIGHT_BYTES;
+        if grew && !is_heavy { PACE } else { TICK }
     }
 
     /// Returns whether a sweep is under way.
@@ -195,32 +209,39 @@ impl Keeper {
         }
     }
 
-    /// Returns the stored alias or stores the proposed one, and renews both directions.
-    pub(super) fn alias(
-        &self,
-        key: Key,
-        owner: Key,
-        written: &str,
-        proposed: String,
-    ) -> Result<String, Unavailable> {
-        let alias = self.tables.get(Kind::Alias, &[&key.0])?.unwrap_or(proposed);
-        self.set_alias(key, owner, written, alias)
+    /// Gives the stored form of each alias, or else the proposed one, and renews them in one commit.
+    pub(super) fn aliases(&self, mut asked: Vec<AskedAlias>) -> Result<Vec<AskedAlias>, Unavailable> {
+        for AskedAlias { key, alias, .. } in &mut asked {
+            if let Some(stored) = self.tables.get(Kind::Alias, &[&key.0])? {
+                *alias = stored;
+            }
+        }
+        self.set_aliases(&asked).map(|()| asked)
     }
 
-    /// Stores both directions of an alias, and gives it back.
-    pub(super) fn set_alias(
-        &self,
-        key: Key,
-        owner: Key,
-        written: &str,
-        alias: String,
-    ) -> Result<String, Unavailable> {
+    /// Stores both directions of each alias.
+    pub(super) fn set_aliases(&self, aliases: &[AskedAlias]) -> Result<(), Unavailable> {
         let until = clock::now() + self.settings.load().alias_life();
         let mut batch = self.tables.batch();
-        let backward = Alias::backward(owner, &alias);
-        self.tables.put(&mut batch, Kind::Alias, &[&key.0], until, &(&alias, backward))?;
-        self.tables.put(&mut batch, Kind::Written, &[&backward.0], until, &written)?;
-        batch.commit()?;
-        Ok(alias)
+        for AskedAlias { key, owner, written, alias } in aliases {
+            let backward = Alias::backward(*owner, alias);
+            self.tables.put(&mut batch, Kind::Alias, &[&key.0], until, &(alias, backward))?;
+            self.tables.put(&mut batch, Kind::Written, &[&backward.0], until, written)?;
+        }
+        Ok(batch.commit()?)
+    }
+}
+
+/// An [`Alias`] on its way to the keeper's thread.
+pub(super) struct AskedAlias {
+    pub(super) key: Key,
+    owner: Key,
+    written: String,
+    pub(super) alias: String,
+}
+
+impl From<&Alias<'_>> for AskedAlias {
+    fn from(it: &Alias<'_>) -> Self {
+        Self { key: it.forward(), owner: it.owner, written: it.written.into(), alias: it.proposed.into() }
     }
 }

@@ -44,7 +44,7 @@ use crate::{
 };
 use cards::Cards;
 use journal::{Backlog, Change, Journal};
-use keeper::Handle;
+use keeper::{AskedAlias, Handle};
 
 const RECENT_TASKS: usize = 1 << 14;
 const CACHED_ALIASES: usize = 4_096;
@@ -137,26 +137,18 @@ impl Embedded {
         if let Some(known) = aliases.iter().map(cached).collect() {
             return Ok(known);
         }
-        let own = |it: &Alias<'_>| (it.forward(), it.owner, it.written.to_owned(), it.proposed.to_owned());
-        let asked: Vec<_> = aliases.iter().map(own).collect();
-        let job = move |keeper: &mut keeper::Keeper| {
-            let ask = |(key, owner, written, proposed): (Key, Key, String, String)| {
-                Ok((key, keeper.alias(key, owner, &written, proposed)?))
-            };
-            asked.into_iter().map(ask).collect::<Result<Vec<_>, _>>()
+        let asked = aliases.iter().map(AskedAlias::from).collect();
+        let remember = |AskedAlias { key, alias, .. }| {
+            self.aliases.insert(key, (alias.clone(), now));
+            alias
         };
-        let remember = |(key, known): (Key, String)| {
-            self.aliases.insert(key, (known.clone(), now));
-            known
-        };
-        Ok(self.keeper.run(job).await?.into_iter().map(remember).collect())
+        Ok(self.keeper.run(move |keeper| keeper.aliases(asked)).await?.into_iter().map(remember).collect())
     }
 
     pub(crate) async fn replace_alias(&self, alias: &Alias<'_>) -> Result<(), Unavailable> {
-        let (key, owner, written) = (alias.forward(), alias.owner, alias.written.to_owned());
-        let proposed = alias.proposed.to_owned();
-        let known = self.keeper.run(move |keeper| keeper.set_alias(key, owner, &written, proposed)).await?;
-        self.aliases.insert(key, (known, clock::now()));
+        let asked = AskedAlias::from(alias);
+        self.keeper.run(move |keeper| keeper.set_aliases(&[asked])).await?;
+        self.aliases.insert(alias.forward(), (alias.proposed.to_owned(), clock::now()));
         Ok(())
     }
 
