@@ -29,11 +29,11 @@ impl Form {
     }
 
     /// The body of a request that has this JSON.
-    pub fn request_body(&self, json: Vec<u8>) -> Result<Vec<u8>, Refusal> {
+    pub fn request_body(&self, json: Bytes) -> Result<Bytes, Refusal> {
         let Some((version, method)) = self.grpc() else { return Ok(json) };
         let mut body = Vec::with_capacity(json.len());
         grpc::write_frame(&mut body, |out| grpc::request_from_json(version, method, as_text(&json)?, out))?;
-        Ok(body)
+        Ok(body.into())
     }
 
     /// The JSON in a unary reply's whole body.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use gate_policy::{Agent, Caller, Limits};
 use gate_protocol::{Answer, Binding, Call, Dialect, Form, Method, Outgoing, Reason, Refusal, grpc};
 use gate_state::Key;
@@ -103,7 +102,7 @@ impl Access {
     /// Builds a request afresh. Of the caller's headers it gets only those that are listed.
     pub(crate) fn request(&self, form: &Form, outgoing: Outgoing) -> Result<AgentRequest, Refusal> {
         let (dialect, has_body) = (form.dialect, outgoing.verb == http::Method::POST);
-        let mut request = Request::new(Full::new(Bytes::from(form.request_body(outgoing.body)?)));
+        let mut request = Request::new(Full::new(form.request_body(outgoing.body)?));
         *request.uri_mut() = self.uri(form, &outgoing.path)?;
         *request.method_mut() = outgoing.verb;
         let headers = request.headers_mut();

@@ -10,16 +10,27 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 
-use pingora_runtime::Runtime;
+use pingora_runtime::NoStealRuntime;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 /// Checking this much takes about half a millisecond, against some 20 µs for the move.
 const BULK_SIZE: usize = 256 << 10;
 
+/// A worker that wakes gets the core sooner, and a busy one still leaves a quarter of it.
+const BULK_NICENESS: i32 = 5;
+
 /// Its threads start on first use.
-static BULK: LazyLock<Runtime> = LazyLock::new(|| {
-    Runtime::new_no_steal(std::thread::available_parallelism().map_or(1, usize::from), "bulk")
+static BULK: LazyLock<NoStealRuntime> = LazyLock::new(|| {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let bulk = NoStealRuntime::new(threads, "bulk", Default::default(), Default::default());
+    // Elsewhere a priority belongs to the whole process.
+    if cfg!(target_os = "linux") {
+        for index in 0..threads {
+            bulk.get_runtime_at(index).spawn(async { rustix::process::nice(BULK_NICENESS) });
+        }
+    }
+    bulk
 });
 
 /// The exchange's side: how it asks.
@@ -33,6 +44,15 @@ struct Wishes {
 }
 
 impl Carrier {
+    /// Waits for the turn of a whole message of `size` bytes to be checked.
+    ///
+    /// The other calls that are ready read theirs first. The checks then run for all of them in a row,
+    /// which keeps that code in the CPU's caches.
+    pub(crate) async fn line_up(&self, size: usize) {
+        futures_lite::future::yield_now().await;
+        self.make_way(size).await;
+    }
+
     /// Continues on a bulk thread if `size` bytes are about to be checked.
     pub(crate) async fn make_way(&self, size: usize) {
         if size >= BULK_SIZE && !self.0.bulk.swap(true, Relaxed) {
@@ -78,7 +98,7 @@ impl<T: Send + 'static> Future for Carried<T> {
                 Place::Here(mut work) => match work.as_mut().poll(cx) {
                     Poll::Ready(output) => return Poll::Ready(Some(output)),
                     Poll::Pending if self.wishes.bulk.load(Relaxed) => {
-                        self.place = Place::Bulk(BULK.get_handle().spawn(work));
+                        self.place = Place::Bulk(BULK.get_runtime().spawn(work));
                     }
                     Poll::Pending => {
                         self.place = Place::Here(work);

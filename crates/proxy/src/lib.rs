@@ -25,6 +25,7 @@ mod state;
 #[cfg(test)]
 mod stored_forms;
 pub mod telemetry;
+mod turns;
 pub mod upstream;
 pub mod vault;
 mod webhook;

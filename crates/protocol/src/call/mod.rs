@@ -7,6 +7,7 @@ mod rest;
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use gate_sanitize::Cleaner;
 
 pub use list::ListQuery;
@@ -46,13 +47,25 @@ pub enum Target {
 
 /// A request for the agent, built afresh from a [`Call`].
 #[derive(Debug)]
-pub struct Outgoing {
+pub struct Outgoing<Body = Bytes> {
     /// The HTTP method.
     pub verb: http::Method,
     /// What follows the endpoint's own path, query included. Only REST has any.
     pub path: Cow<'static, str>,
     /// The body, as JSON. For gRPC it is still to be transcoded.
-    pub body: Vec<u8>,
+    pub body: Body,
+}
+
+impl Outgoing<Cow<'_, [u8]>> {
+    /// Lets a body that nothing has changed share the memory of `source`, which the call was parsed from.
+    pub fn sharing(self, source: &Bytes) -> Outgoing {
+        let within = source.as_ptr_range();
+        let body = match self.body {
+            Cow::Borrowed(json) if within.contains(&json.as_ptr()) => source.slice_ref(json),
+            json => json.into_owned().into(),
+        };
+        Outgoing { verb: self.verb, path: self.path, body }
+    }
 }
 
 impl<'s> Call<'s> {
@@ -127,10 +140,9 @@ impl<'s> Call<'s> {
             Binding::Rest => (Target::Rest(RestPath::lookup(dialect.version, task)), params.into()),
             Binding::Grpc => (Target::Grpc(dialect.version, Method::Get), params.into()),
         };
-        let (json, mut form) = (json.to_string(), Form::new(dialect));
-        let outgoing =
-            Call::parse(target, &[], json.as_bytes(), JsonLimits::default(), &mut form)?.encode(tenant)?;
-        Ok((outgoing, form))
+        let (json, mut form) = (Bytes::from(json.to_string()), Form::new(dialect));
+        let outgoing = Call::parse(target, &[], &json, JsonLimits::default(), &mut form)?.encode(tenant)?;
+        Ok((outgoing.sharing(&json), form))
     }
 
     /// Removes hidden characters from every string, key and text file.
@@ -236,7 +248,7 @@ impl<'s> Call<'s> {
     }
 
     /// Writes the request for the agent. `tenant` replaces whatever tenant the caller wrote.
-    pub fn encode(&mut self, tenant: Option<&str>) -> Result<Outgoing, Refusal> {
+    pub fn encode(&mut self, tenant: Option<&str>) -> Result<Outgoing<Cow<'s, [u8]>>, Refusal> {
         let inline = self.subject.webhook.as_ref().and_then(|webhook| webhook.tenant);
         for written in self.subject.tenant.into_iter().chain(inline) {
             self.doc.remove(written);
@@ -246,11 +258,9 @@ impl<'s> Call<'s> {
             self.doc.put(self.params, "tenant", New::Text(tenant));
         }
         match self.dialect.binding {
-            Binding::JsonRpc | Binding::Grpc => Ok(Outgoing {
-                verb: self.verb.clone(),
-                path: "".into(),
-                body: self.doc.to_bytes(NodeId::ROOT),
-            }),
+            Binding::JsonRpc | Binding::Grpc => {
+                Ok(Outgoing { verb: self.verb.clone(), path: "".into(), body: self.doc.whole() })
+            }
             Binding::Rest => rest::encode(self, tenant),
         }
     }

@@ -1,5 +1,6 @@
 //! Paths and queries: read exactly, and rebuilt from what they meant.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use http::Method as Verb;
@@ -7,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use url::form_urlencoded;
 
 use super::{Call, Outgoing};
-use crate::json::{NodeId, write_string};
+use crate::json::write_string;
 use crate::{Method, Reason, Refusal, Version};
 
 /// What lies at a path below an agent's mount.
@@ -196,7 +197,7 @@ fn check_id(id: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(super) fn encode(call: &Call<'_>, tenant: Option<&str>) -> Result<Outgoing, Refusal> {
+pub(super) fn encode<'s>(call: &Call<'s>, tenant: Option<&str>) -> Result<Outgoing<Cow<'s, [u8]>>, Refusal> {
     let segment = |id: Option<&str>| {
         let id = id.unwrap_or_default();
         check_id(id).map(|()| utf8_percent_encode(id, RESERVED).to_string())
@@ -234,7 +235,7 @@ pub(super) fn encode(call: &Call<'_>, tenant: Option<&str>) -> Result<Outgoing, 
         call.verb.clone()
     };
     if verb == Verb::POST {
-        return Ok(Outgoing { verb, path: path.into(), body: call.doc.to_bytes(NodeId::ROOT) });
+        return Ok(Outgoing { verb, path: path.into(), body: call.doc.whole() });
     }
     let known =
         QUERY_KEYS.iter().filter_map(|key| Some((key, call.doc.text(call.doc.member(call.params, key)?))));
@@ -242,5 +243,5 @@ pub(super) fn encode(call: &Call<'_>, tenant: Option<&str>) -> Result<Outgoing, 
     if !query.is_empty() {
         path = format!("{path}?{query}");
     }
-    Ok(Outgoing { verb, path: path.into(), body: Vec::new() })
+    Ok(Outgoing { verb, path: path.into(), body: Cow::default() })
 }

@@ -21,6 +21,10 @@ pub use self::read::{BodyError, inflate, read_body};
 
 /// One principal or one agent may hold one part in this many of the memory.
 const SHARES: usize = 4;
+/// hyper reads into one buffer while another waits in its channel and a third is being copied.
+const BUFFERS_IN_TRANSIT: usize = 3;
+/// The most that a small request holds, with its tree.
+const SMALL_REQUEST: usize = 256 << 10;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// What is in use. It outlives reloads, so the limits arrive with each call.
@@ -39,7 +43,9 @@ impl Budget {
             return Err(refusal(Reason::OverQuota, "too many calls in flight"));
         }
         let (budget, memory) = (Arc::clone(self), limits.memory_budget);
-        Ok(Lease { budget, principal, agent: None, memory, held: 0, streaming: false })
+        let in_transit = limits.connection_buffer.saturating_mul(BUFFERS_IN_TRANSIT);
+        let (held, cleared, streaming) = Default::default();
+        Ok(Lease { budget, principal, agent: None, memory, in_transit, held, cleared, streaming })
     }
 
     /// Whether no lease is held. A call can outlive its connection, so shutdown waits for this too.
@@ -61,7 +67,10 @@ pub struct Lease {
     principal: Arc<Account>,
     agent: Option<Arc<Account>>,
     memory: usize,
+    /// The most that hyper holds of a body that is arriving.
+    in_transit: usize,
     held: usize,
+    cleared: bool,
     streaming: bool,
 }
 
@@ -76,7 +85,7 @@ impl Lease {
         if !agent.calls.raise(slots, limits.calls_per_agent) {
             return Err(refusal(Reason::Overloaded, "the agent has too many calls in flight"));
         }
-        if !agent.bytes.raise(self.held, self.memory / SHARES) {
+        if !agent.bytes.raise(self.held, self.share()) {
             agent.calls.lower(slots);
             return Err(refusal(Reason::Overloaded, AGENT_SHARE));
         }
@@ -96,13 +105,18 @@ impl Lease {
         Ok(())
     }
 
+    /// Lets a call that has passed its checks use the room that is kept for replies.
+    pub fn clear(&mut self) {
+        self.cleared = true;
+    }
+
     /// Takes `bytes` of memory, or none.
     pub fn charge(&mut self, bytes: usize) -> Result<(), Refusal> {
-        let share = self.memory / SHARES;
+        let share = self.share();
         if !self.principal.bytes.raise(bytes, share) {
             return Err(refusal(Reason::Overloaded, "the principal's share of memory is in use"));
         }
-        let cause = if !self.budget.bytes.raise(bytes, self.memory) {
+        let cause = if !self.budget.bytes.raise(bytes, self.ceiling(bytes)) {
             "the memory budget is in use"
         } else if self.agent.as_ref().is_some_and(|agent| !agent.bytes.raise(bytes, share)) {
             self.budget.bytes.lower(bytes);
@@ -113,6 +127,11 @@ impl Lease {
         };
         self.principal.bytes.lower(bytes);
         Err(refusal(Reason::Overloaded, cause))
+    }
+
+    /// Refuses if `bytes` more could not be taken now. It takes none.
+    fn expect(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.charge(bytes).map(|()| self.release(bytes))
     }
 
     /// Gives back `bytes` of memory, or all that is held if that is less.
@@ -134,6 +153,22 @@ impl Lease {
     /// The memory that is held.
     pub fn held(&self) -> usize {
         self.held
+    }
+
+    fn share(&self) -> usize {
+        self.usable(self.memory / SHARES)
+    }
+
+    /// Large requests stop at half. A flood of them then leaves room for small calls, and for what it
+    /// costs besides: its connections, and memory that the allocator has yet to reuse.
+    fn ceiling(&self, more: usize) -> usize {
+        let is_large_request = !self.cleared && self.held.saturating_add(more) > SMALL_REQUEST;
+        if is_large_request { self.memory / 2 } else { self.usable(self.memory) }
+    }
+
+    /// Requests leave an eighth free, so that a flood cannot fail the calls that agents have begun.
+    fn usable(&self, limit: usize) -> usize {
+        if self.cleared { limit } else { limit - limit / 8 }
     }
 
     fn free_slots(&self) {

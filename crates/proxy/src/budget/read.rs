@@ -1,6 +1,7 @@
 //! Whole bodies, read and inflated within a size, a time and the memory budget.
 
 use std::io::Read;
+use std::iter::successors;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -11,6 +12,9 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 
 use super::Lease;
+
+/// The buffer for a body of declared length grows by this factor, so little is copied on the way.
+const GROWTH: usize = 8;
 
 /// Why a body could not be had.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -64,7 +68,7 @@ pub async fn read_body(
     let declared = body.size_hint().exact().and_then(|length| usize::try_from(length).ok());
     let read = async {
         let mut body = pin!(body);
-        let mut buffer = Buffer { bytes: Vec::new(), limit, expected: declared.unwrap_or(limit), lease };
+        let mut buffer = Buffer { in_transit: lease.in_transit, declared, ..Buffer::new(limit, lease) };
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };
             // Most bodies are one frame, which needs no copy.
@@ -83,7 +87,7 @@ pub async fn read_body(
 /// Inflates gzip to at most `limit` bytes, so a compression bomb costs no more than a plain body.
 pub fn inflate(gzip: &[u8], limit: usize, lease: &mut Lease) -> Result<Bytes, BodyError> {
     let mut decoder = MultiGzDecoder::new(gzip);
-    let mut buffer = Buffer { bytes: Vec::new(), limit, expected: limit, lease };
+    let mut buffer = Buffer::new(limit, lease);
     let mut piece = [0; 16 << 10];
     loop {
         let length = decoder.read(&mut piece).map_err(|_| BodyError::Broken)?;
@@ -98,28 +102,48 @@ pub fn inflate(gzip: &[u8], limit: usize, lease: &mut Lease) -> Result<Bytes, Bo
 struct Buffer<'a> {
     bytes: Vec<u8>,
     limit: usize,
-    expected: usize,
+    declared: Option<usize>,
+    /// What its connection may hold meanwhile, which is paid for too.
+    in_transit: usize,
     lease: &'a mut Lease,
+    paid: usize,
 }
 
-impl Buffer<'_> {
+impl<'a> Buffer<'a> {
+    fn new(limit: usize, lease: &'a mut Lease) -> Self {
+        Self { bytes: Vec::new(), limit, declared: None, in_transit: 0, lease, paid: 0 }
+    }
+
     fn push(&mut self, data: &[u8]) -> Result<(), BodyError> {
         let needed = self.bytes.len() + data.len();
         if needed > self.limit {
             return Err(BodyError::TooLarge(self.limit));
         }
         if needed > self.bytes.capacity() {
-            let capacity = (2 * needed).min(self.expected).max(needed);
-            self.lease.charge(capacity - self.bytes.capacity())?;
-            self.bytes.reserve_exact(capacity - self.bytes.len());
+            self.grow(needed)?;
         }
         self.bytes.extend_from_slice(data);
         Ok(())
     }
 
+    fn grow(&mut self, needed: usize) -> Result<(), Refusal> {
+        let declared = self.declared.filter(|declared| *declared >= needed);
+        let steps = successors(declared, |step| Some(step / GROWTH)).take_while(|step| *step >= needed);
+        let capacity = steps.last().unwrap_or((2 * needed).min(self.limit));
+        let whole = declared.unwrap_or(capacity);
+        let in_transit = whole.min(self.in_transit);
+        // Under overload, bodies that cannot be finished would crowd out those that can.
+        self.lease.expect((whole + in_transit).saturating_sub(self.paid))?;
+        let more = (capacity + in_transit).saturating_sub(self.paid);
+        self.lease.charge(more)?;
+        self.paid += more;
+        self.bytes.reserve_exact(capacity - self.bytes.len());
+        Ok(())
+    }
+
     /// Leaves exactly the body's length charged.
     fn finish(self) -> Bytes {
-        self.lease.release(self.bytes.capacity() - self.bytes.len());
+        self.lease.release(self.paid - self.bytes.len());
         self.bytes.into_boxed_slice().into()
     }
 }

@@ -4,8 +4,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http_body_util::Full;
-use hyper::body::{Body, Frame};
+use hyper::body::{Body, Frame, SizeHint};
 
 use super::*;
 
@@ -24,6 +25,7 @@ fn limits() -> Limits {
 fn call(budget: &Arc<Budget>, principal: &str, agent: &str) -> Result<Lease, Reason> {
     let mut lease = budget.admit(&limits(), principal).map_err(|refusal| refusal.reason)?;
     lease.enter(&limits(), agent).map_err(|refusal| refusal.reason)?;
+    lease.clear();
     Ok(lease)
 }
 
@@ -83,6 +85,7 @@ fn memory_is_shared_in_quarters_and_all_of_it_comes_back() {
         );
     }
     let mut early = budget.admit(&limits(), "d").unwrap();
+    early.clear();
     early.charge(100).unwrap();
     assert!(early.enter(&limits(), "a").is_err());
     assert!(early.enter(&limits(), "d").is_ok());
@@ -96,6 +99,30 @@ fn memory_is_shared_in_quarters_and_all_of_it_comes_back() {
     assert!(budget.is_idle());
     assert_eq!(budget.used(), 0);
     assert!(call(&budget, "a", "a").unwrap().charge(100).is_ok());
+}
+
+#[test]
+fn new_requests_leave_room_for_replies() {
+    let budget = Arc::<Budget>::default();
+    let mut flood = ["a", "b", "c", "d"].map(|name| budget.admit(&limits(), name).unwrap());
+    // Seven eighths of a share, and of the whole.
+    for (lease, room) in flood.iter_mut().zip([88, 88, 88, 86]) {
+        lease.charge(room).unwrap();
+        assert_eq!(lease.charge(1).unwrap_err().reason, Reason::Overloaded);
+    }
+    let mut answered = call(&budget, "a", "agent").unwrap();
+    assert!(answered.charge(12).is_ok() && answered.charge(1).is_err());
+}
+
+#[test]
+fn large_requests_leave_room_for_small_ones() {
+    let (budget, limits) = (Arc::<Budget>::default(), Limits::default());
+    let mut leases = ["a", "b", "c", "d", "e"].map(|name| budget.admit(&limits, name).unwrap());
+    let [flood @ .., late] = &mut leases;
+    flood.iter_mut().for_each(|lease| lease.charge(limits.memory_budget / 8).unwrap());
+    assert!(late.charge(SMALL_REQUEST).is_ok() && late.charge(1).is_err());
+    late.clear();
+    assert!(late.charge(limits.message_size).is_ok());
 }
 
 #[test]
@@ -129,6 +156,46 @@ async fn a_body_that_hangs_or_does_not_fit_is_refused() {
     let mut lease = call(&Arc::default(), "ann", "agent").unwrap();
     let big = read_body(Pieces([101].into(), Poll::Pending), 1000, LONG, &mut lease).await;
     assert_eq!(big.unwrap_err().of_reply().reason, Reason::Overloaded);
+}
+
+/// The pieces of a body of this declared length.
+struct Declared(u64, Pieces);
+
+impl Body for Declared {
+    type Data = Bytes;
+    type Error = std::io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<std::io::Result<Frame<Bytes>>>> {
+        Pin::new(&mut self.1).poll_frame(cx)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.0)
+    }
+}
+
+#[tokio::test]
+async fn a_declared_length_reserves_nothing_but_must_have_room() {
+    let limits = Limits { memory_budget: 4 * 6700, connection_buffer: 100, ..Limits::default() };
+    let budget = Arc::<Budget>::default();
+    let [mut slow, mut lease] = [(); 2].map(|()| budget.admit(&limits, "ann").unwrap());
+    lease.clear();
+    slow.clear();
+    let begun = || Declared(6400, Pieces([100].into(), Poll::Pending));
+    assert!(read_body(begun(), 6400, LONG, &mut slow).now_or_never().is_none());
+    // Its first piece, and three of its connection's buffers.
+    assert_eq!(budget.used(), 100 + 300);
+
+    let refused = read_body(begun(), 6400, LONG, &mut lease).await;
+    assert_eq!((refused.unwrap_err().of_request().reason, lease.held()), (Reason::Overloaded, 0));
+
+    drop(slow);
+    let whole = Declared(6400, Pieces([100, 300, 6000].into(), Poll::Ready(())));
+    assert_eq!(read_body(whole, 6400, LONG, &mut lease).await.unwrap().len(), 6400);
+    assert_eq!(budget.used(), 6400);
 }
 
 #[test]

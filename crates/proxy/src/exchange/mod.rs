@@ -10,6 +10,7 @@ mod stream;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use gate_identity::{Proven, strip_seal};
 use gate_policy::screen::{Notes, Screen};
 use gate_policy::{Agent, Caller, Permit};
@@ -121,7 +122,7 @@ impl Exchange {
         };
         let body = read_body(body, limits.message_size, limits.request_timeout, &mut lease).await;
         let body = body.map_err(|error| error.of_request())?;
-        self.carrier.make_way(body.len()).await;
+        self.carrier.line_up(body.len()).await;
         let json = self.json_of(&target, body, &mut lease)?;
         let cleared = self.check(caller, target, &json, &mut lease).await?;
         drop(json);
@@ -146,7 +147,7 @@ impl Exchange {
         &mut self,
         caller: Caller,
         target: Target,
-        json: &[u8],
+        json: &Bytes,
         lease: &mut Lease,
     ) -> Result<Cleared, Refusal> {
         let snapshot = Arc::clone(&self.snapshot);
@@ -180,7 +181,7 @@ impl Exchange {
 
         self.record.dropped_references = ids.unseal(access.sealer(), &access.caller, &mut call);
         let mut inspector = Inspector::new(access, self.form.clone(), ids, slot);
-        let job = self.prepare(&mut inspector, &mut call, &permit).await?;
+        let job = self.prepare(&mut inspector, &mut call, json, &permit).await?;
         Ok(Cleared { inspector, permit, job })
     }
 
@@ -189,6 +190,7 @@ impl Exchange {
         &mut self,
         inspector: &mut Inspector,
         call: &mut Call<'_>,
+        json: &Bytes,
         permit: &Permit,
     ) -> Result<Job, Refusal> {
         let Inspector { access, ids, starts_task, .. } = inspector;
@@ -205,7 +207,8 @@ impl Exchange {
             true => Some(Box::pin(push::prepare(access, call, ids)).await?),
             false => None,
         };
-        Ok(Job::Forward(call.encode(access.endpoint(call.dialect())?.tenant.as_deref())?, pending))
+        let outgoing = call.encode(access.endpoint(call.dialect())?.tenant.as_deref())?;
+        Ok(Job::Forward(outgoing.sharing(json), pending))
     }
 
     async fn card(&mut self, caller: &Caller) -> Result<Response<Body>, Refusal> {

@@ -19,6 +19,7 @@ const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 impl Exchange {
     pub(super) async fn relay(&mut self, cleared: Cleared, mut lease: Lease) -> Result<Answered, Refusal> {
         let Cleared { mut inspector, permit, job } = cleared;
+        lease.clear();
         let response = match job {
             Job::List(query) => {
                 self.record.forwarded();
@@ -102,7 +103,7 @@ impl Exchange {
             }
             Whole::Json(json) => json,
         };
-        self.carrier.make_way(json.len()).await;
+        self.carrier.line_up(json.len()).await;
         let envelope = match Answer::parse(&self.form, &json, access.limits().json())? {
             Answer::Result(envelope) => envelope,
             Answer::Fault(fault) => return self.agent_fault(inspector, arrival, fault).await,

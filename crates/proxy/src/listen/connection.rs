@@ -2,22 +2,25 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::mem::MaybeUninit;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use gate_identity::Certificate;
+use gate_policy::Limits;
 use http::header::{CONNECTION, TRANSFER_ENCODING};
 use http::{HeaderValue, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::Service;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
 
 use super::body::Paced;
@@ -26,32 +29,39 @@ use super::registry::Ticket;
 use super::socket::Socket;
 use super::stream::Streams;
 use super::{Handler, Peer, Shared, Tls};
+use crate::turns::TakingTurns;
 
 /// How the HTTP/2 preface starts, and no HTTP/1 request does.
 const PREFACE: [u8; 4] = *b"PRI ";
 /// hyper panics on a smaller buffer, and HTTP/2 has no larger window.
 const SMALLEST_BUFFER: usize = 8192;
 const LARGEST_WINDOW: usize = (1 << 31) - 1;
+/// Large buffers that wait for another request may take one part in this many of the memory budget.
+const ENLARGED_SHARE: usize = 16;
+const CLOSE: HeaderValue = HeaderValue::from_static("close");
 /// After an answer, an upload that is still arriving is discarded until it pauses or for this long.
 const LINGER_PAUSE: Duration = Duration::from_millis(250);
 const LINGER: Duration = Duration::from_secs(5);
 
 /// Serves the connection until it ends or is ordered closed.
 pub(super) async fn serve<H: Handler>(
-    mut stream: TcpStream,
+    stream: TcpStream,
     address: SocketAddr,
     ticket: Ticket,
     shared: Arc<Shared>,
     handler: Arc<H>,
 ) {
     let link = &ticket.link;
-    let _ = stream.set_nodelay(true);
+    let mut stream = TakingTurns::new(stream);
     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
     let tls = shared.settings.load().tls.clone();
+    let Limits { header_count, memory_budget, connection_buffer, .. } = shared.settings.load().limits;
+    let most_enlarged = memory_budget / ENLARGED_SHARE / connection_buffer.max(SMALLEST_BUFFER);
     let requests = |certificate| Requests {
         peer: Arc::new(Peer { address, certificate, link: Some(Arc::clone(link)) }),
         link: Arc::clone(link),
-        header_count: shared.settings.load().limits.header_count,
+        header_count,
+        most_enlarged,
         shared: Arc::clone(&shared),
         handler: Arc::clone(&handler),
     };
@@ -82,11 +92,11 @@ pub(super) async fn serve<H: Handler>(
 }
 
 async fn handshake<'s>(
-    stream: &'s mut TcpStream,
+    stream: &'s mut TakingTurns,
     tls: Arc<Tls>,
     link: &Link,
     shared: &Shared,
-) -> Option<(Box<TlsStream<&'s mut TcpStream>>, Option<Arc<Certificate>>)> {
+) -> Option<(Box<TlsStream<&'s mut TakingTurns>>, Option<Arc<Certificate>>)> {
     link.begin_handshake();
     let stream = match tls.acceptor.accept(stream).await {
         Ok(stream) => Box::new(stream),
@@ -134,7 +144,8 @@ where
             .initial_connection_window_size(narrow(limits.http2_connection_window))
             .max_pending_accept_reset_streams(limits.http2_pending_resets)
             .max_local_error_reset_streams(limits.http2_error_resets)
-            .max_header_list_size(narrow(limits.header_size))
+            // h2 refuses a list of exactly the size that it is given.
+            .max_header_list_size(narrow(limits.header_size.saturating_add(1)))
             .max_send_buf_size(buffer)
             .serve_connection(TokioIo::new(socket), requests);
         Box::pin(drive(connection, http2::Connection::graceful_shutdown, link, shared))
@@ -172,11 +183,17 @@ fn drive<C: Future<Output = hyper::Result<()>> + Unpin>(
 }
 
 /// Closing with unread bytes sends a reset, which can destroy an early refusal before it is read.
-async fn linger(stream: &mut TcpStream) {
+async fn linger(stream: &mut TakingTurns) {
     let _ = stream.shutdown().await;
-    let (start, mut discarded) = (Instant::now(), [0; 16 << 10]);
+    let start = Instant::now();
+    let mut discard = |cx: &mut Context<'_>| {
+        // On the stack, so that a flood of refused uploads holds no memory.
+        let mut space = [MaybeUninit::uninit(); 64 << 10];
+        let mut discarded = ReadBuf::uninit(&mut space);
+        Pin::new(&mut *stream).poll_read(cx, &mut discarded).map_ok(|()| discarded.filled().len())
+    };
     while start.elapsed() < LINGER
-        && matches!(tokio::time::timeout(LINGER_PAUSE, stream.read(&mut discarded)).await, Ok(Ok(1..)))
+        && matches!(timeout(LINGER_PAUSE, poll_fn(&mut discard)).await, Ok(Ok(1..)))
     {}
 }
 
@@ -187,6 +204,7 @@ struct Requests<H> {
     link: Arc<Link>,
     shared: Arc<Shared>,
     header_count: usize,
+    most_enlarged: usize,
 }
 
 impl<H: Handler> Service<Request<Incoming>> for Requests<H> {
@@ -211,13 +229,18 @@ impl<H: Handler> Service<Request<Incoming>> for Requests<H> {
             let mut response = Response::new(Paced::new(None, is_http2, busy));
             *response.status_mut() = status;
             if !is_http2 {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                response.headers_mut().insert(CONNECTION, CLOSE);
             }
             return Box::pin(std::future::ready(Ok(response)));
         }
-        let (handler, peer) = (Arc::clone(&self.handler), Arc::clone(&self.peer));
+        let (handler, peer, most_enlarged) =
+            (Arc::clone(&self.handler), Arc::clone(&self.peer), self.most_enlarged);
         Box::pin(async move {
-            Ok(handler.handle(request, peer).await.map(|body| Paced::new(Some(body), is_http2, busy)))
+            let mut response = handler.handle(request, peer).await;
+            if !busy.may_stay(most_enlarged) {
+                response.headers_mut().insert(CONNECTION, CLOSE);
+            }
+            Ok(response.map(|body| Paced::new(Some(body), is_http2, busy)))
         })
     }
 }

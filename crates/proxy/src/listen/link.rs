@@ -56,6 +56,8 @@ pub(super) struct Link {
     authenticated: AtomicBool,
     /// Whether the HTTP/1 head that was read last had a `Content-Length`.
     pub(super) declared_length: AtomicBool,
+    /// Whether hyper has grown its HTTP/1 read buffer, which it keeps for the life of the connection.
+    pub(super) enlarged: AtomicBool,
     handshake: Since,
     head: Since,
     idle: Since,
@@ -98,6 +100,7 @@ impl Link {
             requests: AtomicUsize::new(0),
             authenticated: AtomicBool::new(false),
             declared_length: AtomicBool::new(false),
+            enlarged: AtomicBool::new(false),
             handshake: Since::default(),
             head: Since::default(),
             idle: Since(AtomicU64::new(1)),
@@ -232,6 +235,15 @@ impl Link {
 
 /// A request in progress, from its head to the end of its answer's body.
 pub(super) struct Busy(Arc<Link>);
+
+impl Busy {
+    /// Whether the connection may wait for another request, if only `most` with large buffers may.
+    pub(super) fn may_stay(&self, most: usize) -> bool {
+        let Link { id, enlarged, registry, .. } = &*self.0;
+        !enlarged.load(Relaxed)
+            || registry.upgrade().is_some_and(|registry| registry.keeps_enlarged(*id, most))
+    }
+}
 
 impl Drop for Busy {
     fn drop(&mut self) {

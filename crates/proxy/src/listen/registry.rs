@@ -15,6 +15,8 @@ struct Open {
     /// Ids rise, so the first of each collection is the oldest.
     links: BTreeMap<u64, Arc<Link>>,
     strangers: BTreeSet<u64>,
+    /// Those that stay open between requests with a large buffer.
+    enlarged: BTreeSet<u64>,
     next_id: u64,
     per_worker: Vec<usize>,
     draining: bool,
@@ -64,6 +66,12 @@ impl Registry {
         self.0.lock().strangers.remove(&id);
     }
 
+    /// Whether a connection has, or now gets, one of the `most` places for large buffers.
+    pub(super) fn keeps_enlarged(&self, id: u64, most: usize) -> bool {
+        let enlarged = &mut self.0.lock().enlarged;
+        enlarged.contains(&id) || (enlarged.len() < most && enlarged.insert(id))
+    }
+
     pub(super) fn len(&self) -> usize {
         self.0.lock().links.len()
     }
@@ -97,6 +105,7 @@ impl Drop for Ticket {
         let mut open = self.registry.0.lock();
         open.links.remove(&self.link.id);
         open.strangers.remove(&self.link.id);
+        open.enlarged.remove(&self.link.id);
         if let Some(load) = open.per_worker.get_mut(self.worker) {
             *load -= 1;
         }

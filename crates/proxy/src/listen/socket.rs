@@ -9,6 +9,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::link::Link;
 
+/// hyper doubles its buffer whenever a read fills it.
+const LARGE_READ: usize = 32 << 10;
+
 pub(super) struct Socket<'a, S> {
     stream: &'a mut S,
     link: &'a Link,
@@ -33,10 +36,13 @@ impl<S: AsyncRead + Unpin> AsyncRead for Socket<'_, S> {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let this = self.get_mut();
         let before = buf.filled().len();
-        if this.unread.is_empty() {
-            ready!(Pin::new(&mut *this.stream).poll_read(cx, buf))?;
-        } else {
-            ready!(Pin::new(&mut this.unread).poll_read(cx, buf))?;
+        // Given these few bytes alone, hyper would double its buffer for the life of the connection.
+        ready!(Pin::new(&mut this.unread).poll_read(cx, buf))?;
+        if Pin::new(&mut *this.stream).poll_read(cx, buf)?.is_pending() && buf.filled().len() == before {
+            return Poll::Pending;
+        }
+        if this.head.is_some() && buf.filled().len() - before >= LARGE_READ {
+            this.link.enlarged.store(true, Relaxed);
         }
         if let (Some(head), Some(read @ [_, ..])) = (&mut this.head, buf.filled().get(before..))
             && this.link.is_between_requests()

@@ -21,6 +21,8 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use url::{Host, Position, Url};
 
+use crate::turns::TakingTurns;
+
 /// A request to an agent. Its URI is a path and a query.
 pub type AgentRequest = Request<Full<Bytes>>;
 
@@ -109,7 +111,7 @@ impl Target {
             Some(address) => TcpStream::connect(address).await?,
             None => TcpStream::connect((&*self.name.to_str(), self.port)).await?,
         };
-        socket.set_nodelay(true)?;
+        let socket = TakingTurns::new(socket);
         Ok(match &self.tls {
             Some(tls) => Stream::Tls(Box::new(tls.connect(self.name.clone(), socket).await?)),
             None => Stream::Plain(socket),
@@ -119,8 +121,8 @@ impl Target {
 
 /// A connection to an agent.
 pub(super) enum Stream {
-    Plain(TcpStream),
-    Tls(Box<TlsStream<TcpStream>>),
+    Plain(TakingTurns),
+    Tls(Box<TlsStream<TakingTurns>>),
 }
 
 macro_rules! either {

@@ -56,6 +56,27 @@ async fn a_connection_must_authenticate_to_stay() {
 }
 
 #[tokio::test]
+async fn only_so_many_connections_stay_open_with_a_large_buffer() {
+    let limits = Limits::default();
+    let served = Served::plain(Limits { memory_budget: 16 * limits.connection_buffer, ..limits });
+    let body = "x".repeat(4 << 20);
+    let upload = format!("POST /largest-piece HTTP/1.1\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    let stays = async |stream: &mut TcpStream, request: &str| {
+        let answer = ask(stream, request).await;
+        assert!(answer.starts_with("HTTP/1.1 200"), "{answer}");
+        !answer.contains("connection: close")
+    };
+    let (mut first, mut second) = (served.connect().await, served.connect().await);
+    assert!(stays(&mut first, &upload).await && stays(&mut first, &upload).await);
+    assert!(stays(&mut second, &get("/")).await && !stays(&mut second, &upload).await);
+    closes(&mut second).await;
+
+    drop((first, second));
+    eventually(|| served.listener.connections() == 0).await;
+    assert!(stays(&mut served.connect().await, &upload).await);
+}
+
+#[tokio::test]
 async fn silent_sockets_cannot_lock_a_caller_out() {
     let served = Served::plain(Limits { connections: 2, ..Limits::default() });
     let _silent = (served.connect().await, served.connect().await);

@@ -65,10 +65,10 @@ async fn a_plain_port_speaks_http2_with_trailers() {
 #[tokio::test]
 async fn headers_are_bounded_as_in_http1() {
     let served = Served::plain(Limits { header_size: 2000, header_count: 5, ..Limits::default() });
-    // Each field counts 32 bytes more than its name and value. h2 refuses a list of exactly its limit.
+    // Each field counts 32 bytes more than its name and value.
     let fields = [":methodGET", ":schemehttp", ":authoritya", ":path/", "a"];
     let room = 2000 - fields.concat().len() - 32 * fields.len();
-    for (count, size, status) in [(5, 1, 200), (6, 1, 431), (1, room - 1, 200), (1, room + 1, 431)] {
+    for (count, size, status) in [(5, 1, 200), (6, 1, 431), (1, room, 200), (1, room + 1, 431)] {
         let mut request = request("/");
         (0..count).for_each(|_| _ = request.headers_mut().append("a", "b".repeat(size).parse().unwrap()));
         let answer = client(served.connect().await).await.send_request(request).await.unwrap();
