@@ -12,7 +12,7 @@ from ..harness.loads import KIB, MIB, Load
 from ..harness.measure import Case, Sample, medians, steady, through_gateway
 from ..harness.messages import COMPLETED, CONTEXT, ENGLISH, MIXED, TASK, Json, prose
 from ..harness.process import Failure
-from ..harness.proxies import Gateway
+from ..harness.proxies import Gateway, Proxy
 from ..harness.report import Cell, Table
 from ..harness.rig import Rig
 
@@ -94,24 +94,31 @@ def _huge(rig: Rig) -> Table:
 
 def _neighbours(rig: Rig) -> Table:
     huge, alice = _text(MIXED, 10 * MIB), rig.issuer.bearer()
-    gateway, small = Gateway(rig, huge.agent(rig)), loads.small().request.showing(alice)
+    agent, small = huge.agent(rig), loads.small().request.showing(alice)
+    gateway, direct = Gateway(rig, agent), Proxy(agent.process, agent.port, "/rpc")
     command = wrk_command(rig, gateway, [huge.request.showing(rig.issuer.bearer("bob"))], rig.seconds + 60, 1)
 
-    def paced() -> Sample:
-        return Sample(0, _PACE, drive(gateway, small, rig.seconds, _PACE).p99 * 1e3)
+    def paced(target: Proxy) -> Sample:
+        return Sample(0, _PACE, drive(target, small, rig.seconds, _PACE).p99 * 1e3)
 
-    def beside() -> Sample:
+    def beside(target: Proxy) -> Sample:
         with rig.scope() as scoped:
             before = gateway.outcomes()
             neighbour = scoped.start(command, rig.path("wrk.log"))
             neighbour.wait_for(lambda: gateway.outcomes()["allow"] > before["allow"], "a 10 MiB call", pause=0.05)
-            sample = paced()
+            sample = paced(target)
             if set(counted := gateway.outcomes() - before) != {"allow"}:
                 raise Failure(f"not every call was allowed: {dict(counted)}")
         gateway.process.settled_cpu()
         return sample
 
-    samples = medians(rig, {"Alone": paced, "Beside 10 MiB messages, sent one after another": beside})
+    cases = {
+        "Alone": lambda: paced(gateway),
+        "Beside 10 MiB messages, sent one after another": lambda: beside(gateway),
+        # The agent and the callers carry those messages too, on one core.
+        "Beside them, but straight to the agent": lambda: beside(direct),
+    }
+    samples = medians(rig, cases)
     rows: list[list[Cell]] = [[name, sample.p99_ms] for name, sample in samples.items()]
     return Table("Small calls that share a core", [f"{_PACE:,} small calls a second", "p99 ms"], rows)
 
