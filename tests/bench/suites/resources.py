@@ -50,7 +50,8 @@ def _light_load(rig: Rig) -> Table:
     idle_memory, idle_cpu = gateway.process.memory(), (gateway.process.cpu() - began) / rig.seconds
 
     targets = (Proxy(agent.process, agent.port, "/rpc"), gateway)
-    rounds = [[drive(target, request, 2 * rig.seconds, _PACE).p99 for target in targets] for _ in range(rig.rounds)]
+    # One pause of the machine decides a round's p99, so this takes more rounds than the others.
+    rounds = [[drive(target, request, 2 * rig.seconds, _PACE).p99 for target in targets] for _ in range(3 * rig.rounds)]
     direct, through = (statistics.median(column) * 1e3 for column in zip(*rounds, strict=True))
     rows: list[list[Cell]] = [
         ["Idle memory, MB", idle_memory / 1e6],
