@@ -65,6 +65,12 @@ fn an_edit_keeps_the_order_of_keys_and_the_digits_of_numbers() {
 }
 
 #[test]
+fn the_tree_of_a_long_text_is_small() {
+    let text = json!({ "text": "long ".repeat(20_000) }).to_string();
+    assert!(parse(&text).unwrap().footprint() < 1000);
+}
+
+#[test]
 fn the_json_cases_of_the_hidden_character_data_pass() {
     let cases = include_str!("../../sanitize/tests/data/strip.jsonl")
         .lines()

@@ -49,6 +49,7 @@ impl From<JsonError> for Refusal {
 
 /// Spans are 32 bits wide, and cleaning can triple a text.
 const LONGEST_SOURCE: usize = 1 << 30;
+const SPARE_NODES: usize = 256;
 /// Past this many members, sorting the keys beats comparing them in pairs.
 const PAIRWISE_KEYS: usize = 24;
 
@@ -78,6 +79,11 @@ impl<'s> Document<'s> {
         let peek = parser.tokens.peek()?;
         parser.value(peek, ABSENT, 0)?;
         parser.tokens.finish()?;
+        // A long text has few values, and would be charged for room that it never uses.
+        let nodes = &mut parser.document.nodes;
+        if nodes.capacity() > 2 * nodes.len() + SPARE_NODES {
+            nodes.shrink_to_fit();
+        }
         Ok(parser.document)
     }
 

@@ -23,8 +23,8 @@ pub use self::read::{BodyError, inflate, read_body};
 const SHARES: usize = 4;
 /// hyper reads into one buffer while another waits in its channel and a third is being copied.
 const BUFFERS_IN_TRANSIT: usize = 3;
-/// The most that a small request holds, with its tree.
-const SMALL_REQUEST: usize = 256 << 10;
+/// The most that a small request holds. It covers 256 KiB of text with its buffers, or its tree.
+const SMALL_REQUEST: usize = 512 << 10;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// What is in use. It outlives reloads, so the limits arrive with each call.
@@ -57,7 +57,7 @@ impl Budget {
 
     /// The bytes that all leases hold.
     pub fn used(&self) -> usize {
-        self.bytes.0.load(Relaxed)
+        self.bytes.get()
     }
 }
 
@@ -85,7 +85,7 @@ impl Lease {
         if !agent.calls.raise(slots, limits.calls_per_agent) {
             return Err(refusal(Reason::Overloaded, "the agent has too many calls in flight"));
         }
-        if !agent.bytes.raise(self.held, self.share()) {
+        if !agent.bytes.raise(self.held, self.share(agent.bytes.get())) {
             agent.calls.lower(slots);
             return Err(refusal(Reason::Overloaded, AGENT_SHARE));
         }
@@ -112,13 +112,13 @@ impl Lease {
 
     /// Takes `bytes` of memory, or none.
     pub fn charge(&mut self, bytes: usize) -> Result<(), Refusal> {
-        let share = self.share();
-        if !self.principal.bytes.raise(bytes, share) {
+        let fits = |level: &Level| level.raise(bytes, self.share(level.get().saturating_sub(self.held)));
+        if !fits(&self.principal.bytes) {
             return Err(refusal(Reason::Overloaded, "the principal's share of memory is in use"));
         }
         let cause = if !self.budget.bytes.raise(bytes, self.ceiling(bytes)) {
             "the memory budget is in use"
-        } else if self.agent.as_ref().is_some_and(|agent| !agent.bytes.raise(bytes, share)) {
+        } else if self.agent.as_ref().is_some_and(|agent| !fits(&agent.bytes)) {
             self.budget.bytes.lower(bytes);
             AGENT_SHARE
         } else {
@@ -155,8 +155,9 @@ impl Lease {
         self.held
     }
 
-    fn share(&self) -> usize {
-        self.usable(self.memory / SHARES)
+    /// The limit on an account of which `others` hold this much. A call alone has no other to make room for.
+    fn share(&self, others: usize) -> usize {
+        if others == 0 { self.memory / SHARES } else { self.usable(self.memory / SHARES) }
     }
 
     /// Large requests stop at half. A flood of them then leaves room for small calls, and for what it
@@ -200,6 +201,10 @@ fn refusal(reason: Reason, cause: &'static str) -> Refusal {
 struct Level(AtomicUsize);
 
 impl Level {
+    fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
     fn raise(&self, by: usize, limit: usize) -> bool {
         let raised = |level: usize| level.checked_add(by).filter(|&level| level <= limit);
         by == 0 || self.0.try_update(Relaxed, Relaxed, raised).is_ok()

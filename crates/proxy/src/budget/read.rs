@@ -14,7 +14,7 @@ use hyper::body::Body;
 use super::Lease;
 
 /// The buffer for a body of declared length grows by this factor, so little is copied on the way.
-const GROWTH: usize = 8;
+const GROWTH: usize = 4;
 
 /// Why a body could not be had.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -130,13 +130,13 @@ impl<'a> Buffer<'a> {
         let declared = self.declared.filter(|declared| *declared >= needed);
         let steps = successors(declared, |step| Some(step / GROWTH)).take_while(|step| *step >= needed);
         let capacity = steps.last().unwrap_or((2 * needed).min(self.limit));
-        let whole = declared.unwrap_or(capacity);
-        let in_transit = whole.min(self.in_transit);
+        // A connection's buffers grow with what has come through them.
+        let [now, in_the_end] = [capacity, declared.unwrap_or(capacity)]
+            .map(|size| size.saturating_add(size.min(self.in_transit)).saturating_sub(self.paid));
         // Under overload, bodies that cannot be finished would crowd out those that can.
-        self.lease.expect((whole + in_transit).saturating_sub(self.paid))?;
-        let more = (capacity + in_transit).saturating_sub(self.paid);
-        self.lease.charge(more)?;
-        self.paid += more;
+        self.lease.expect(in_the_end)?;
+        self.lease.charge(now)?;
+        self.paid += now;
         self.bytes.reserve_exact(capacity - self.bytes.len());
         Ok(())
     }

@@ -105,13 +105,14 @@ fn memory_is_shared_in_quarters_and_all_of_it_comes_back() {
 fn new_requests_leave_room_for_replies() {
     let budget = Arc::<Budget>::default();
     let mut flood = ["a", "b", "c", "d"].map(|name| budget.admit(&limits(), name).unwrap());
-    // Seven eighths of a share, and of the whole.
-    for (lease, room) in flood.iter_mut().zip([88, 88, 88, 86]) {
+    let mut earlier = call(&budget, "a", "agent").unwrap();
+    earlier.charge(1).unwrap();
+    // Seven eighths of a share that has another call in it, a whole share alone, and seven eighths of it all.
+    for (lease, room) in flood.iter_mut().zip([87, 100, 100, 62]) {
         lease.charge(room).unwrap();
         assert_eq!(lease.charge(1).unwrap_err().reason, Reason::Overloaded);
     }
-    let mut answered = call(&budget, "a", "agent").unwrap();
-    assert!(answered.charge(12).is_ok() && answered.charge(1).is_err());
+    assert!(earlier.charge(12).is_ok() && earlier.charge(1).is_err());
 }
 
 #[test]
@@ -184,10 +185,10 @@ async fn a_declared_length_reserves_nothing_but_must_have_room() {
     let [mut slow, mut lease] = [(); 2].map(|()| budget.admit(&limits, "ann").unwrap());
     lease.clear();
     slow.clear();
-    let begun = || Declared(6400, Pieces([100].into(), Poll::Pending));
+    let begun = || Declared(6400, Pieces([1].into(), Poll::Pending));
     assert!(read_body(begun(), 6400, LONG, &mut slow).now_or_never().is_none());
-    // Its first piece, and three of its connection's buffers.
-    assert_eq!(budget.used(), 100 + 300);
+    // Its one byte, and as much again for its connection. All of it would take three buffers.
+    assert_eq!(budget.used(), 2);
 
     let refused = read_body(begun(), 6400, LONG, &mut lease).await;
     assert_eq!((refused.unwrap_err().of_request().reason, lease.held()), (Reason::Overloaded, 0));
