@@ -9,7 +9,6 @@ use gate_protocol::{Binding, Reason, Refusal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::approved::Approved;
 use super::{KnownCard, Upstream};
 use crate::telemetry::{Event, log};
 
@@ -22,7 +21,7 @@ pub(super) struct Checks {
     finished: Option<Instant>,
     /// The cards that were judged, which need not be judged again.
     cards: Vec<Bytes>,
-    approved: Approved,
+    store_failing: bool,
 }
 
 impl Upstream {
@@ -50,17 +49,13 @@ impl Upstream {
         }
         let unresolved = self.find_replicas().await;
         let (cards, failure) = self.probe_all().await;
-        // A reload may have pinned the card that it carried over, which the agent may no longer serve.
-        if let (None, Some(card)) = (checks.finished, self.card.load_full()) {
-            checks.approved.note(&card);
-        }
         if !cards.is_empty() && cards != checks.cards {
-            self.consider(&cards, &mut checks.approved);
+            self.consider(&cards);
             checks.cards = cards;
         }
         // An agent that has never answered stays without a card, so that each call checks it again.
         if !checks.cards.is_empty() || self.card.load().is_some() {
-            self.share_approved(&mut checks.approved).await;
+            self.share_approved(&mut checks.store_failing).await;
         }
         self.report_health(failure.or(unresolved));
         checks.finished = Some(Instant::now());
@@ -104,7 +99,7 @@ impl Upstream {
     }
 
     /// Uses the first acceptable card. With none, the last one stays.
-    fn consider(&self, cards: &[Bytes], approved: &mut Approved) {
+    fn consider(&self, cards: &[Bytes]) {
         let (mut accepted, mut refused) = (None, None);
         for card in cards {
             match self.judge(card.clone()) {
@@ -117,7 +112,6 @@ impl Upstream {
             self.report_refused(Reason::InvalidReply.because(cause));
         }
         if let Some(card) = accepted {
-            approved.note(&card);
             self.adopt(card);
         }
     }

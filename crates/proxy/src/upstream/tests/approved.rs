@@ -49,6 +49,9 @@ async fn a_card_that_is_pinned_late_is_stored_as_soon_as_the_store_takes_it() {
 
     fs::remove_file(&folder).unwrap();
     gate.check().await;
+    // A store that loses it, as Redis may, gets it again.
+    fs::remove_file(file_of(&gate, &digest)).unwrap();
+    gate.check().await;
     drop(open);
     assert_eq!(skills(&gate.restart(pinning(&mock, &digest)).await.card("all", "a").await), ["verify"]);
 }
