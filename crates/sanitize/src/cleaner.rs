@@ -7,6 +7,9 @@ use crate::embedded::{self, Position};
 use crate::search::has_hidden;
 use crate::sweep::{self, Context};
 
+/// Any text that was not built for the purpose settles in two.
+const MOST_TURNS: usize = 4;
+
 /// How hidden characters are treated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,6 +37,8 @@ pub enum Rejected {
     HiddenInFile,
     /// JSON with escapes went on after the piece that was said to be its last.
     PieceAfterLast,
+    /// Each removal uncovers another, in JSON inside a string.
+    Unsettled,
 }
 
 impl Rejected {
@@ -45,6 +50,7 @@ impl Rejected {
             Self::LoneSurrogate => "text holds a lone surrogate",
             Self::HiddenInFile => "a text file that is not UTF-8 holds hidden characters",
             Self::PieceAfterLast => "JSON text continues after its last chunk",
+            Self::Unsettled => "cleaning the JSON in a text keeps uncovering hidden characters",
         }
     }
 }
@@ -108,9 +114,21 @@ impl Cleaner {
 
     /// `depth` is the number of string literals that the text is inside.
     pub(crate) fn clean_at(&mut self, depth: u8, text: &str) -> Result<Option<String>, Rejected> {
-        let swept = self.sweep(text, |counts| Context::default().strip(text, true, counts).0)?;
-        // Removing a character can complete an escape, so escapes are read afterwards.
-        Ok(embedded::clean(self, depth, swept.as_deref().unwrap_or(text))?.or(swept))
+        // Removing a character can complete an escape, and rewriting a literal can move a direction mark
+        // away from the letter that kept it. So the two take turns until neither has more to do.
+        let mut rewritten: Option<String> = None;
+        for _ in 0..MOST_TURNS {
+            let text = rewritten.as_deref().unwrap_or(text);
+            let swept = self.sweep(text, |counts| Context::default().strip(text, true, counts).0)?;
+            if swept.is_none() && rewritten.is_some() {
+                return Ok(rewritten);
+            }
+            match embedded::clean(self, depth, swept.as_deref().unwrap_or(text))? {
+                Some(again) => rewritten = Some(again),
+                None => return Ok(swept),
+            }
+        }
+        Err(Rejected::Unsettled)
     }
 
     pub(crate) fn clean_piece_at(

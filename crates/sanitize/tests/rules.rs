@@ -193,6 +193,15 @@ fn rewriting_a_literal_leaves_the_letter_that_keeps_a_mark_visible() {
 }
 
 #[test]
+fn a_mark_that_a_rewritten_literal_moves_out_of_reach_is_removed() {
+    // Stray backslashes are doubled when their literal is rewritten.
+    let text = |inside: &str, mark: &str| format!("{{\u{645}:\"{inside}\"{mark}}}");
+    let cleaned = strip(&text(&(r"\q".repeat(11) + r"\u200b"), "\u{200f}"));
+    assert_eq!(cleaned, text(&r"\\q".repeat(11), ""));
+    assert_eq!(strip(&text(r"\q\u200b", "\u{200f}")), text(r"\\q", "\u{200f}"));
+}
+
+#[test]
 fn a_piece_that_is_json_by_itself_is_cleaned_after_prose() {
     let (mut cleaner, mut seam) = (Cleaner::new(Profile::Strip), Seam::default());
     assert_eq!(cleaner.clean_piece(&mut seam, "Check: ", false), Ok(None));
