@@ -149,6 +149,19 @@ fn a_config_id_that_the_agent_copied_from_the_task_can_be_deleted() {
 }
 
 #[test]
+fn a_webhook_that_the_gateway_did_not_register_is_not_found() {
+    let gate = Gate::start(json!({}));
+    let id = gate.alice().start_task();
+    gate.alice().add_webhook(&id, gate.webhook("/hook")).ok();
+    for dialect in CURRENT {
+        let get = || gate.alice().via(dialect).on_task(Method::PushGet, &id);
+        assert_eq!(get().ok()["url"], gate.webhook("/hook")["url"]);
+        gate.agent.will(Answer::Result(json!({ "id": "hook", "url": "https://other.example.com" })));
+        assert_lacks(get().is(NOT_FOUND), "other.example");
+    }
+}
+
+#[test]
 fn a_callers_own_list_narrows_the_agents() {
     let (setup, other) = (Setup::new(), Site::start());
     let (both, one) =

@@ -101,7 +101,7 @@ impl<'s> Envelope<'s> {
     pub fn into_webhooks(mut self) -> Result<WebhookReply<'s>, Refusal> {
         let listed = self.method == Method::PushList;
         let entries = self.lower(|lowering, result| lowering.webhook_entries(result, listed))?;
-        Ok(WebhookReply { doc: self.doc, entries })
+        Ok(WebhookReply { doc: self.doc, entries, listed })
     }
 
     /// Reads the result of a list, leaving each task to be judged alone.

@@ -12,6 +12,8 @@ use crate::{Method, Reason, Refusal};
 pub struct WebhookReply<'s> {
     pub(super) doc: Document<'s>,
     pub(super) entries: Vec<(NodeId, Subject)>,
+    /// The entries are a list's, and not the whole result.
+    pub(super) listed: bool,
 }
 
 impl Lowering<'_, '_> {
@@ -52,7 +54,7 @@ impl WebhookReply<'_> {
     }
 
     /// Writes the answer with the callers' own configs, one for each of [`Self::configs`], in place
-    /// of the relay's. An entry that has none is left out.
+    /// of the relay's. A list leaves out an entry that has none.
     pub fn restore(
         mut self,
         task: &ShownId,
@@ -69,8 +71,8 @@ impl WebhookReply<'_> {
             subject.set_task(&mut self.doc, &task.shown);
             match (&subject.webhook, configs.get(index)) {
                 (Some(webhook), Some(Some(config))) => webhook.replace(&mut self.doc, config),
-                _ if *node == NodeId::ROOT => return Err(Reason::TaskNotFound.because("no such webhook")),
-                _ => self.doc.remove(*node),
+                _ if self.listed => self.doc.remove(*node),
+                _ => return Err(Reason::TaskNotFound.because("no such webhook")),
             }
         }
         Ok(self.doc.to_bytes(NodeId::ROOT))
