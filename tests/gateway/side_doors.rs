@@ -119,6 +119,17 @@ fn ids_and_webhooks_beside_the_message_do_not_reach_the_agent() {
 }
 
 #[test]
+fn a_task_in_the_query_of_an_extended_card_does_not_reach_the_agent() {
+    let gate = Gate::start(json!({}));
+    let hers = gate.alice().start_task();
+    let ask =
+        |client: Client| client.via(REST).below("GET", &format!("/extendedAgentCard?taskId={hers}"), "");
+    gate.refuses(NOT_FOUND, || ask(gate.bob()));
+    ask(gate.alice()).ok();
+    assert!(gate.agent.last().seen.target.ends_with("/extendedAgentCard"));
+}
+
+#[test]
 fn an_errors_details_hold_no_trace_or_address() {
     let gate = Gate::start(json!({}));
     let failing = |data: Value| {

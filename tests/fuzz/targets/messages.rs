@@ -17,7 +17,7 @@ fn forward(target: Target, json: &[u8]) -> Option<(Method, bool, Vec<u8>)> {
     call.set_context("opened");
     call.rewrite_references(|_| None);
     call.redirect_webhook("https://relay".into());
-    Some((call.method(), call.task().is_some(), call.encode(None).ok()?.body))
+    Some((call.method(), call.task().is_some(), call.encode(None).ok()?.body.into_owned()))
 }
 
 fn relay(form: &Form, json: &[u8]) -> Option<Vec<u8>> {

@@ -1,6 +1,7 @@
 //! A path that is accepted is rebuilt as one that means the same.
 #![no_main]
 
+use bytes::Bytes;
 use gate_protocol::{
     Binding, Call, Dialect, Form, JsonLimits, Method, Outgoing, Route, Target, Version, check_path,
 };
@@ -9,10 +10,10 @@ fn read(verb: &http::Method, uri: &str, oldest: bool) -> Option<(Method, Option<
     let (path, query) = uri.split_once('?').map_or((uri, None), |(path, query)| (path, Some(query)));
     check_path(path).ok()?;
     let Route::Rest(rest) = Route::find(verb, path, oldest).ok()? else { return None };
-    let json = rest.query_as_json(query).unwrap_or_else(|| b"{}".to_vec());
+    let json: Bytes = rest.query_as_json(query).unwrap_or_else(|| b"{}".to_vec()).into();
     let mut form = Form::new(Dialect::new(Version::V1_0, Binding::Rest));
     let mut call = Call::parse(Target::Rest(rest), &[], &json, JsonLimits::default(), &mut form).ok()?;
-    Some((call.method(), call.task().map(str::to_owned), call.encode(None).ok()?))
+    Some((call.method(), call.task().map(str::to_owned), call.encode(None).ok()?.sharing(&json)))
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -26,6 +27,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert!(outgoing.path.parse::<http::Uri>().is_ok());
         let (again, same_task, rebuilt) =
             read(&outgoing.verb, &outgoing.path, choice == 3).expect("our own path is refused");
+        // A task that is named beside an extended card is checked, and then left out.
+        let task = task.filter(|_| method != Method::ExtendedCard);
         assert_eq!((again, same_task, rebuilt.path), (method, task, outgoing.path));
     }
 });
