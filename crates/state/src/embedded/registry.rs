@@ -191,13 +191,11 @@ impl Keeper {
         let owner = registration.owner;
         self.tables.put(batch, Kind::Webhook, &[&id.0], until, registration)?;
         if let Some(task) = &registration.task {
-            self.tables.put(
-                batch,
-                Kind::TaskWebhooks,
-                &[&owner.0, &owner.tag(task).to_be_bytes(), &id.0],
-                until,
-                &(),
-            )?;
+            // A scan reads every version of a key, so this one is renewed an hour ahead and seldom.
+            let key = [&owner.0[..], &owner.tag(task).to_be_bytes(), &id.0];
+            if self.tables.record::<()>(Kind::TaskWebhooks, &key)?.is_none_or(|(listed, ())| listed < until) {
+                self.tables.put(batch, Kind::TaskWebhooks, &key, until.saturating_add(clock::HOUR), &())?;
+            }
         }
         if registration.ended {
             self.uncount(batch, owner, id);

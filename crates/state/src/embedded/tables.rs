@@ -137,9 +137,16 @@ impl Tables {
         kind: Kind,
         key: &[&[u8]],
     ) -> Result<Option<T>, Unavailable> {
-        let Some(bytes) = self.records.get(kind.key(key))? else { return Ok(None) };
-        let (until, value): (u64, T) = postcard::from_bytes(&bytes)?;
-        Ok((until > clock::now()).then_some(value))
+        Ok(self.record(kind, key)?.and_then(|(until, value)| (until > clock::now()).then_some(value)))
+    }
+
+    /// When a record expires or expired, and its value.
+    pub(super) fn record<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        key: &[&[u8]],
+    ) -> Result<Option<(u64, T)>, Unavailable> {
+        Ok(self.records.get(kind.key(key))?.map(|bytes| postcard::from_bytes(&bytes)).transpose()?)
     }
 
     pub(super) fn put(
