@@ -19,7 +19,7 @@ from .harness.process import Failure
 from .harness.report import Table
 from .harness.rig import Rig
 from .harness.tokens import Issuer
-from .suites import bindings, credentials, inputs, operations, peers, resources, scale, soak
+from .suites import bindings, credentials, inputs, matrix, operations, peers, profile, resources, scale, soak
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -36,11 +36,14 @@ SUITES = {
     "bindings": Suite(bindings.run),
     "credentials": Suite(credentials.run),
     "operations": Suite(operations.run),
+    "matrix": Suite(matrix.run),
     "inputs": Suite(inputs.run),
     "scale": Suite(scale.run),
     "resources": Suite(resources.run),
+    "profile": Suite(profile.run, seconds=8),
     "soak": Suite(soak.run, rounds=10, seconds=60),
 }
+ON_REQUEST = ("profile", "soak")
 
 
 def main() -> None:
@@ -83,7 +86,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="default: all but soak")
+    add("suites", nargs="*", metavar="SUITE", help="default: all but profile and soak")
     add("--rounds", type=int, metavar="N", help="default: 5 for peers, 10 for soak, otherwise 3")
     add("--seconds", type=int, metavar="S", help="length of a round; default: 2 for peers, 60 for soak, otherwise 1")
     add("--binary", type=Path, metavar="PATH", help="measure this, and build nothing")
@@ -108,7 +111,7 @@ def chosen(options: argparse.Namespace) -> dict[str, Suite]:
         names = {name.lower(): name for name in (*peers.LOADS, *peers.CONTENDERS)}
         load, contender = (names[word] for word in options.hold.split(":"))
         return {"hold": Suite(lambda rig: peers.hold(rig, load, contender), seconds=30)}
-    return {name: SUITES[name] for name in options.suites or SUITES if options.suites or name != "soak"}
+    return {name: SUITES[name] for name in options.suites or SUITES if options.suites or name not in ON_REQUEST}
 
 
 def build() -> Path:

@@ -59,9 +59,17 @@ class Agent:
     def __init__(self, rig: Rig, replies: Mapping[str, Reply], version: str = "1.0") -> None:
         self.port, self.grpc_port, self.version = free_port(), free_port(), version
         self.url = f"http://127.0.0.1:{self.port}"
+        self._start(rig, replies)
+
+    def change(self, rig: Rig, replies: Mapping[str, Reply]) -> None:
+        """Restarts it on the same ports."""
+        self.process.stop()
+        self._start(rig, replies)
+
+    def _start(self, rig: Rig, replies: Mapping[str, Reply]) -> None:
         folder = rig.folder("agent")
         self.bodies = folder / "bodies.log"
-        everything = {"~ ^/.well-known/agent": Reply(encode(self._card())), **replies}
+        everything = {"~ ^/.well-known/agent": Reply(encode(card(self.url, self.version))), **replies}
         values = {
             b"temporary": temporary_paths(folder).encode(),
             b"port": self.port,
@@ -72,23 +80,24 @@ class Agent:
         self.process = rig.start(nginx_command(folder), folder / "output.log")
         self.process.wait_for_port(self.port)
 
-    def _card(self) -> Json:
-        card: Json = {
-            "name": "Invoices",
-            "description": "Checks invoices against purchase orders.",
-            "version": "1.0.0",
-            "capabilities": {"streaming": True, "pushNotifications": True},
-            "defaultInputModes": ["text/plain", "application/json"],
-            "defaultOutputModes": ["application/json"],
-            "skills": [{"id": "verify", "name": "Verify", "description": "Checks one invoice.", "tags": ["finance"]}],
-        }
-        if self.version == "0.1":
-            return card | {"url": f"{self.url}/rpc"}
-        interfaces = [
-            {"url": url, "protocolBinding": binding, "protocolVersion": self.version}
-            for binding, url in (("JSONRPC", f"{self.url}/rpc"), ("HTTP+JSON", self.url))
-        ]
-        return card | {"supportedInterfaces": interfaces}
+
+def card(url: str, version: str) -> Json:
+    common: Json = {
+        "name": "Invoices",
+        "description": "Checks invoices against purchase orders.",
+        "version": "1.0.0",
+        "capabilities": {"streaming": True, "pushNotifications": True, "extendedAgentCard": True},
+        "defaultInputModes": ["text/plain", "application/json"],
+        "defaultOutputModes": ["application/json"],
+        "skills": [{"id": "verify", "name": "Verify", "description": "Checks one invoice.", "tags": ["finance"]}],
+    }
+    if version == "0.1":
+        return common | {"url": f"{url}/rpc"}
+    interfaces = [
+        {"url": at, "protocolBinding": binding, "protocolVersion": version}
+        for binding, at in (("JSONRPC", f"{url}/rpc"), ("HTTP+JSON", url))
+    ]
+    return common | {"supportedInterfaces": interfaces}
 
 
 def nginx_command(folder: Path) -> list[object]:

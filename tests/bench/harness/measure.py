@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import astuple, dataclass
 from typing import TypeVar
 
-from .generators import CONNECTIONS, Run, wrk
+from .generators import CONNECTIONS, Run, ask_over_h2, h2load, wrk
 from .loads import Load
 from .process import Failure
 from .proxies import Gateway, Proxy
@@ -52,6 +52,12 @@ def steady(rig: Rig, proxy: Proxy, request: Request, *, connections: int = CONNE
     return lambda: measure(
         proxy, lambda: wrk(rig, proxy, [request], connections=connections, count=count), request.outcome
     )
+
+
+def steady_over_h2(rig: Rig, gateway: Gateway, request: Request) -> Case:
+    """The same, from h2load."""
+    ask_over_h2(rig, gateway, request)
+    return lambda: measure(gateway, lambda: h2load(rig, gateway, request))
 
 
 def through_gateway(rig: Rig, load: Load, *, connections: int = CONNECTIONS) -> Case:

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from ..harness import dialects, loads
 from ..harness.certificates import Certificates
 from ..harness.client import reconnect
-from ..harness.generators import ask_over_h2, h2load
 from ..harness.loads import Load
-from ..harness.measure import Case, measure, medians, steady, through_gateway
+from ..harness.measure import Case, measure, medians, steady, steady_over_h2, through_gateway
 from ..harness.proxies import Gateway
 from ..harness.report import Table, costs
-from ..harness.request import Request
 from ..harness.rig import Rig
 
 
@@ -21,7 +19,7 @@ def run(rig: Rig) -> Iterator[Table]:
     secure = Gateway(rig, small.agent(rig), certificates.listen(), certificates.client())
     first = {"JSON-RPC 1.0, HTTP/1.1": steady(rig, plain, request)}
     over_h2 = {
-        "JSON-RPC 1.0, HTTP/2": _over_h2(rig, plain, request),
+        "JSON-RPC 1.0, HTTP/2": steady_over_h2(rig, plain, request),
         "gRPC 1.0": _grpc(rig, dialects.grpc("1.0")),
         "gRPC 0.3": _grpc(rig, dialects.grpc("0.3")),
     }
@@ -33,7 +31,7 @@ def run(rig: Rig) -> Iterator[Table]:
     }
     over_tls = {
         "JSON-RPC 1.0, HTTP/1.1, TLS": steady(rig, secure, request),
-        "JSON-RPC 1.0, HTTP/2, TLS": _over_h2(rig, secure, request),
+        "JSON-RPC 1.0, HTTP/2, TLS": steady_over_h2(rig, secure, request),
         "A full TLS handshake for each call, one at a time": lambda: measure(
             secure, lambda: reconnect(secure, request, rig.seconds)
         ),
@@ -46,9 +44,4 @@ def run(rig: Rig) -> Iterator[Table]:
 def _grpc(rig: Rig, load: Load) -> Case:
     agent = load.agent(rig)
     gateway = Gateway(rig, agent, {"agents": {"invoices": {"grpc_url": f"http://127.0.0.1:{agent.grpc_port}"}}})
-    return _over_h2(rig, gateway, load.request.showing(rig.issuer.bearer()))
-
-
-def _over_h2(rig: Rig, gateway: Gateway, request: Request) -> Case:
-    ask_over_h2(rig, gateway, request)
-    return lambda: measure(gateway, lambda: h2load(rig, gateway, request))
+    return steady_over_h2(rig, gateway, load.request.showing(rig.issuer.bearer()))

@@ -14,7 +14,7 @@ LOADS: dict[str, Callable[[], loads.Load]] = {"Small": loads.small, "Large": loa
 
 
 def run(rig: Rig) -> Iterator[Table]:
-    cases = {(load, name): _prepare(rig, load, name)[1] for load in LOADS for name in CONTENDERS}
+    cases = {(load, name): prepare(rig, load, name)[1] for load in LOADS for name in CONTENDERS}
     samples = medians(rig, cases)
     rows: list[list[Cell]] = []
     for load in LOADS:
@@ -27,12 +27,12 @@ def run(rig: Rig) -> Iterator[Table]:
 
 def hold(rig: Rig, load: str, contender: str) -> Iterator[Table]:
     """Keeps one contender under one load, for a profiler."""
-    proxy, case = _prepare(rig, load, contender)
+    proxy, case = prepare(rig, load, contender)
     print(f"pid {proxy.process.pid}", flush=True)
     yield costs(load, "Proxy", {contender: case()})
 
 
-def _prepare(rig: Rig, name: str, contender: str) -> tuple[Proxy, Case]:
+def prepare(rig: Rig, name: str, contender: str) -> tuple[Proxy, Case]:
     load = LOADS[name]()
     proxy = CONTENDERS[contender](rig, load.agent(rig))
     return proxy, steady(rig, proxy, load.request.showing(rig.issuer.bearer()))

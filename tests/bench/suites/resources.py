@@ -94,7 +94,7 @@ def _idle_streams(rig: Rig, *, http2: bool) -> list[Cell]:
 
 
 def _overload(rig: Rig, name: str, load: Load, capacity: int, budget: int, parties: int = 1) -> list[Cell]:
-    """A call is shed if it gets 429 or 503 before it is forwarded. It has failed if it ends in any other way but success.
+    """A call is shed if it gets 429 or 503 before it is forwarded. Any other end but success is a failure.
 
     There are as many principals as agents: `parties` of each.
     """
