@@ -102,7 +102,8 @@ async fn known_aliases_hold_while_redis_is_away() {
 
 #[tokio::test]
 async fn calls_go_on_while_redis_is_away_and_service_resumes() {
-    let mut server = Server::start(&[]).await;
+    // By default, a Redis on a busy disk answers before it has written.
+    let mut server = Server::start(&["--appendfsync", "always"]).await;
     let store = server.open().await.unwrap();
     record(&store, done("before", 1)).await;
     register(&store, "hook", ANN).await;
