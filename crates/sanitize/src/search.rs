@@ -156,16 +156,27 @@ fn candidates<const STRICT: bool, const ESCAPES: bool, const N: usize>(bytes: &[
     }
     let beyond_ascii = survey.highest.to_bitmask() != 0;
     let beyond_two_bytes = within(survey.highest, 0xE1, 0xFF).to_bitmask() != 0;
+    let any = |test: fn(u8x16) -> u8x16| {
+        (0..N).fold(u8x16::splat(0), |any, index| any | test(load(bytes, index * LANES))).to_bitmask() != 0
+    };
+    let control = within(survey.lowest, 0x00, 0x1F).to_bitmask() != 0;
+    let beyond_cjk = beyond_two_bytes && any(|a| within(a, 0xE1, 0xE2) | within(a, 0xF0, 0xFF));
     let mut all = 0;
     for at in (0..N).map(|index| index * LANES) {
         let (a, b, c) = (load(bytes, at), load(bytes, at + 1), load(bytes, at + 2));
-        let mut marks = (within(a, 0x00, 0x1F) & !within(a, b'\t', b'\r')) | is(a, 0x7F);
+        let mut marks = is(a, 0x7F);
+        if control {
+            marks |= within(a, 0x00, 0x1F) & !within(a, b'\t', b'\r');
+        }
         if survey.backslash {
             marks |= may_start_escape(a, b, c);
         }
         if beyond_ascii {
             marks |= may_start_short_hidden(a, b);
             if beyond_two_bytes {
+                marks |= may_start_hidden_among_cjk(a, b);
+            }
+            if beyond_cjk {
                 marks |= may_start_long_hidden(a, b, c);
             }
             if STRICT {
@@ -191,16 +202,21 @@ fn may_start_short_hidden(a: u8x16, b: u8x16) -> u8x16 {
         | (is(a, 0xD8) & is(b, 0x9C))
 }
 
+/// Chinese and Japanese punctuation shares its first byte with a filler and with the specials.
+#[inline(always)]
+fn may_start_hidden_among_cjk(a: u8x16, b: u8x16) -> u8x16 {
+    (is(a, 0xE3) & is(b, 0x85)) | (is(a, 0xEF) & !within(b, 0xBC, 0xBD))
+}
+
 #[inline(always)]
 fn may_start_long_hidden(a: u8x16, b: u8x16, c: u8x16) -> u8x16 {
-    let hangul_fillers = within(a, 0xE1, 0xE3) & is(b, 0x85);
+    let hangul_fillers = is(a, 0xE1) & is(b, 0x85);
     let khmer_and_mongolian = is(a, 0xE1) & ((is(b, 0x9E) & within(c, 0xB4, 0xB5)) | is(b, 0xA0));
     let punctuation =
         is(a, 0xE2) & (is(b, 0x81) | (is(b, 0x80) & (within(c, 0x8B, 0x8F) | within(c, 0xAA, 0xAE))));
-    let specials = is(a, 0xEF) & !within(b, 0xBC, 0xBD);
     let emoji = is(a, 0xF0) & is(b, 0x9F) & !is(c, 0xBF);
     let astral = within(a, 0xF0, 0xFF) & !emoji;
-    hangul_fillers | khmer_and_mongolian | punctuation | specials | astral
+    hangul_fillers | khmer_and_mongolian | punctuation | astral
 }
 
 /// Every character outside the fully assigned ranges of Latin, Cyrillic, Arabic, Han and punctuation.

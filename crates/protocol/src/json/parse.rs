@@ -121,28 +121,35 @@ impl Parser<'_> {
                 if self.is_escaped(node.text) {
                     node.flags |= ESCAPED;
                 }
-                self.document.nodes.push(Node { kind: Kind::Text, ..node });
+                self.push(Node { kind: Kind::Text, ..node });
                 return Ok(NodeId::at(id));
             }
-            Peek::Object | Peek::Array => return self.container(peek, node, depth + 1),
+            Peek::Object | Peek::Array => {
+                let kind = if peek == Peek::Object { Kind::Object } else { Kind::List };
+                self.push(Node { kind, ..node });
+                return self.container(NodeId::at(id), kind, depth + 1);
+            }
             Peek::Null => self.tokens.known_null().map(|()| Kind::Null)?,
             Peek::True | Peek::False => self.tokens.known_bool(peek).map(|_| Kind::Bool)?,
             _ if is_finite(self.tokens.known_number_bytes(peek)?) => Kind::Number,
             _ => return Err(JsonError::NotFinite),
         };
         node.text = Span { start, end: self.tokens.current_index() as u32 };
-        self.document.nodes.push(node);
+        self.push(node);
         Ok(NodeId::at(id))
     }
 
-    fn container(&mut self, peek: Peek, node: Node, depth: usize) -> Result<NodeId, JsonError> {
+    /// Pushing the node itself would build it on the stack, and reading it back from there stalls the CPU.
+    #[inline(always)]
+    fn push(&mut self, node: Node) {
+        *self.document.nodes.push_mut(ABSENT) = node;
+    }
+
+    fn container(&mut self, id: NodeId, kind: Kind, depth: usize) -> Result<NodeId, JsonError> {
         if depth > self.limits.depth {
             return Err(JsonError::TooDeep(self.limits.depth));
         }
-        let id = NodeId::at(self.document.nodes.len());
         let start = self.tokens.current_index() as u32;
-        let kind = if peek == Peek::Object { Kind::Object } else { Kind::List };
-        self.document.nodes.push(Node { kind, ..node });
         let filled =
             if kind == Kind::Object { self.members(Some(id), depth)? } else { self.items(Some(id), depth)? };
         let end = self.tokens.current_index() as u32;
@@ -159,7 +166,7 @@ impl Parser<'_> {
     #[inline(always)]
     fn members(&mut self, parent: Option<NodeId>, depth: usize) -> Result<Filled, JsonError> {
         let source = self.document.source;
-        let (mut previous, mut seen, mut similar_keys) = (None, 0u128, false);
+        let (mut previous, mut seen, mut similar_keys) = (None, 0u64, false);
         let mut next = self.tokens.next_object_bytes()?.map(|key| (span_in(source, key), key_bit(key)));
         while let Some((key, bit)) = next {
             let mut node = Node { key, parent, ..ABSENT };
@@ -213,11 +220,11 @@ struct Filled {
     similar_keys: bool,
 }
 
-/// One of 128 bits, the same for equal keys.
+/// One of 64 bits, the same for equal keys.
 #[inline]
-fn key_bit(key: &[u8]) -> u128 {
+fn key_bit(key: &[u8]) -> u64 {
     let byte = |byte: Option<&u8>| byte.copied().map_or(0, usize::from);
-    1 << ((key.len() * 31 + byte(key.first()) * 7 + byte(key.last())) % 128)
+    1 << ((key.len() * 31 + byte(key.first()) * 7 + byte(key.last())) % 64)
 }
 
 #[inline]
