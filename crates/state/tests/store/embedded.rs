@@ -52,7 +52,9 @@ async fn a_torn_journal_loses_only_its_last_entry() {
 /// Enough tasks for postings to be written out to their buckets.
 #[tokio::test]
 async fn old_tasks_are_still_found_and_expiry_gives_their_disk_back() {
-    const TASKS: u64 = 80_000;
+    // Just enough for postings to be written out. Any that gather afterwards do not expire until the next
+    // time, and how many those are depends on where the keeper's batches end.
+    const TASKS: u64 = 66_000;
     let folder = tempfile::tempdir().unwrap();
     let store = open(folder.path());
     for number in 0..TASKS {
