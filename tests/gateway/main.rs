@@ -23,6 +23,7 @@ mod quotas;
 mod reloads;
 mod replicas;
 mod reply_sizes;
+mod schemas;
 mod shared_tasks;
 mod side_doors;
 mod streams;

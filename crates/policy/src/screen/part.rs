@@ -5,10 +5,16 @@ use gate_protocol::{Content, JsonLimits, Part, Parts, is_json_type, is_text_type
 use jsonschema::error::ValidationErrorKind;
 use url::Url;
 
-use super::tree::Instance;
+use super::tree::{Instance, Steps};
 use crate::Contract;
 
 const JSON: &str = "application/json";
+
+/// The steps that a validation may take for each byte of its value.
+const STEPS_PER_BYTE: usize = 64;
+
+/// The steps for wording a breach. The validator builds an error for every branch of every `anyOf` to do so.
+const STEPS_TO_EXPLAIN: usize = 10_000;
 
 impl Contract {
     /// Judges all but JSON text, which [`Self::wants_json`] picks out to be joined first.
@@ -58,18 +64,24 @@ impl Contract {
                 Err(format!("{what} is not among `media_types`"))
             };
         };
-        if schema.validator.is_valid(Instance::new(doc, value)) {
+        let steps = Steps::new(STEPS_TO_EXPLAIN + STEPS_PER_BYTE * doc.literal(value).len());
+        let is_valid = schema.validator.is_valid(Instance::new(doc, value, &steps));
+        if steps.are_spent() {
+            return Err(format!("{what} takes too much work to validate"));
+        }
+        if is_valid {
             return Ok(());
         }
         // The path in the schema says what is wrong, and holds nothing that the sender wrote.
-        Err(match schema.validator.validate(Instance::new(doc, value)) {
-            Err(error) => match error.kind() {
+        let steps = Steps::new(STEPS_TO_EXPLAIN);
+        Err(match schema.validator.validate(Instance::new(doc, value, &steps)) {
+            Err(error) if !steps.are_spent() => match error.kind() {
                 ValidationErrorKind::Required { property } => {
                     format!("{what} lacks {property}, which the schema wants at {}", error.schema_path())
                 }
                 _ => format!("{what} fails the schema at {}", error.schema_path()),
             },
-            Ok(()) => format!("{what} fails the schema"),
+            _ => format!("{what} fails the schema"),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Lets the schema validator read our JSON tree in place.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 
 use gate_protocol::json::{Children, Document, Kind, NodeId};
 use jsonschema::JsonType;
@@ -24,6 +25,7 @@ pub enum Instance<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Place<'a> {
     doc: &'a Document<'a>,
+    steps: &'a Steps,
     id: NodeId,
 }
 
@@ -33,15 +35,35 @@ pub struct Digits<'a>(&'a str);
 
 /// The members or items of a container.
 #[derive(Debug)]
-pub struct Inside<'a>(&'a Document<'a>, Children<'a>);
+pub struct Inside<'a>(Place<'a>, Children<'a>);
 
 /// The members of an object, with their keys.
 #[derive(Debug)]
 pub struct Members<'a>(Inside<'a>);
 
+/// The work that one validation has left. Once it is spent every container looks empty, so the
+/// validator soon returns, with an answer that means nothing.
+#[derive(Debug)]
+pub(super) struct Steps(Cell<usize>);
+
+impl Steps {
+    pub(super) fn new(allowed: usize) -> Self {
+        Self(Cell::new(allowed))
+    }
+
+    pub(super) fn are_spent(&self) -> bool {
+        self.0.get() == 0
+    }
+
+    #[inline]
+    fn take(&self) -> Option<()> {
+        self.0.get().checked_sub(1).map(|left| self.0.set(left))
+    }
+}
+
 impl<'a> Instance<'a> {
-    pub(super) fn new(doc: &'a Document<'a>, id: NodeId) -> Self {
-        Self::Value(Place { doc, id })
+    pub(super) fn new(doc: &'a Document<'a>, id: NodeId, steps: &'a Steps) -> Self {
+        Self::Value(Place { doc, steps, id })
     }
 
     #[inline]
@@ -165,7 +187,8 @@ impl<'a> Object<'a, Tree> for Place<'a> {
 
     #[inline]
     fn get(&self, key: &Box<str>) -> Option<Instance<'a>> {
-        self.doc.member(self.id, key).map(|member| Instance::new(self.doc, member))
+        self.steps.take()?;
+        self.doc.member(self.id, key).map(|id| Instance::Value(Place { id, ..*self }))
     }
 
     #[inline]
@@ -184,7 +207,7 @@ impl<'a> Array<'a, Tree> for Place<'a> {
 
     #[inline]
     fn elements(&self) -> Inside<'a> {
-        Inside(self.doc, self.doc.children(self.id))
+        Inside(*self, self.doc.children(self.id))
     }
 }
 
@@ -193,7 +216,8 @@ impl<'a> Iterator for Inside<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Instance<'a>> {
-        self.1.next().map(|id| Instance::new(self.0, id))
+        self.0.steps.take()?;
+        self.1.next().map(|id| Instance::Value(Place { id, ..self.0 }))
     }
 }
 
@@ -202,8 +226,9 @@ impl<'a> Iterator for Members<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let Inside(doc, children) = &mut self.0;
-        children.next().map(|id| (doc.key(id), Instance::new(doc, id)))
+        let Inside(parent, children) = &mut self.0;
+        parent.steps.take()?;
+        children.next().map(|id| (parent.doc.key(id), Instance::Value(Place { id, ..*parent })))
     }
 }
 
