@@ -15,7 +15,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use gate_policy::Faults;
+use gate_policy::Diagnostics;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -64,7 +64,7 @@ fn main() -> ExitCode {
     Command::parse().run(&mut io::stdout()).unwrap_or_else(|failure| {
         // A reader such as `head` may leave early, which is not worth a message.
         if failure.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            eprintln!("{}{failure}", if failure.is::<Faults>() { "" } else { "error: " });
+            eprintln!("{}{failure}", if failure.is::<Diagnostics>() { "" } else { "error: " });
         }
         ExitCode::FAILURE
     })

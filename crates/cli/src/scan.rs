@@ -12,7 +12,7 @@ use crate::check::counted;
 use crate::{Failure, Format};
 
 /// A longer run is cut short in text. JSON lists all of it.
-const MOST_SHOWN: usize = 8;
+const MAX_SHOWN: usize = 8;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -39,9 +39,9 @@ impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { file, line, column, class, characters, spells, .. } = self;
         write!(f, "{file}:{line}:{column}: {class}, {}:", if self.kept { "kept" } else { "removed" })?;
-        characters.iter().take(MOST_SHOWN).try_for_each(|character| write!(f, " {character}"))?;
-        if characters.len() > MOST_SHOWN {
-            write!(f, " and {} more", characters.len() - MOST_SHOWN)?;
+        characters.iter().take(MAX_SHOWN).try_for_each(|character| write!(f, " {character}"))?;
+        if characters.len() > MAX_SHOWN {
+            write!(f, " and {} more", characters.len() - MAX_SHOWN)?;
         }
         if !spells.is_empty() {
             write!(f, ", which spell {spells:?}")?;

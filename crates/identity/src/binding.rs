@@ -11,7 +11,7 @@ use crate::api_key::sha256;
 use crate::jws::{Claims, Unverified};
 use crate::key_set::PublicKey;
 use crate::token::{date, is_ahead};
-use crate::{Certificate, Flaw, Token};
+use crate::{Certificate, CredentialError, Token};
 
 /// How long after its `iat` a proof is good, before clock skew (RFC 9449 §11.1 leaves it open).
 const PROOF_LIFETIME: Duration = Duration::from_secs(60);
@@ -50,19 +50,19 @@ impl Token {
         certificate: Option<&Certificate>,
         proof: Option<Proof<'_>>,
         now: SystemTime,
-    ) -> Result<Option<ReplayMark>, Flaw> {
+    ) -> Result<Option<ReplayMark>, CredentialError> {
         if self.expires() <= now {
-            return Err(Flaw::Expired);
+            return Err(CredentialError::Expired);
         }
         if let Some(bound) = &self.binding.certificate
             && certificate.is_none_or(|shown| shown.thumbprint() != bound)
         {
-            return Err(Flaw::WrongCertificate);
+            return Err(CredentialError::WrongCertificate);
         }
         match (&self.binding.key, proof) {
             (None, None) => Ok(None),
-            (Some(_), None) => Err(Flaw::BoundAsBearer),
-            (None, Some(_)) => Err(Flaw::Proof("came with a token that is bound to no key")),
+            (Some(_), None) => Err(CredentialError::BoundAsBearer),
+            (None, Some(_)) => Err(CredentialError::Proof("came with a token that is bound to no key")),
             (Some(key), Some(proof)) => proof.check(key, self.rules.clock_skew, now).map(Some),
         }
     }
@@ -75,46 +75,52 @@ pub(crate) struct Binding {
 }
 
 impl Binding {
-    pub(crate) fn of(claims: &Claims, required: bool) -> Result<Self, Flaw> {
+    pub(crate) fn of(claims: &Claims, required: bool) -> Result<Self, CredentialError> {
         let confirmation = claims.get("cnf");
         let thumbprint = |name| match confirmation.and_then(|it| it.get(name)) {
             None => Ok(None),
             Some(Value::String(thumbprint)) => Ok(Some(thumbprint.clone())),
-            Some(_) => Err(Flaw::Claim("cnf")),
+            Some(_) => Err(CredentialError::Claim("cnf")),
         };
         let binding = Self { certificate: thumbprint("x5t#S256")?, key: thumbprint("jkt")? };
         let unbound = binding.certificate.is_none() && binding.key.is_none();
         let says_dpop = text(claims, "token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("DPoP"));
         // A binding that we cannot check must not turn the token into a bearer token.
         if (unbound && confirmation.is_some()) || (says_dpop && binding.key.is_none()) {
-            return Err(Flaw::Claim("cnf"));
+            return Err(CredentialError::Claim("cnf"));
         }
-        if unbound && required { Err(Flaw::Unbound) } else { Ok(binding) }
+        if unbound && required { Err(CredentialError::Unbound) } else { Ok(binding) }
     }
 }
 
 impl Proof<'_> {
     /// RFC 9449 §4.3, with the signature last because it costs the most.
-    fn check(&self, bound_key: &str, skew: Duration, now: SystemTime) -> Result<ReplayMark, Flaw> {
-        let require = |holds: bool, otherwise| if holds { Ok(()) } else { Err(Flaw::Proof(otherwise)) };
-        let jwt = Unverified::parse(self.jwt).map_err(|_| Flaw::Proof("is not a JWT"))?;
+    fn check(&self, bound_key: &str, skew: Duration, now: SystemTime) -> Result<ReplayMark, CredentialError> {
+        let require =
+            |holds: bool, otherwise| if holds { Ok(()) } else { Err(CredentialError::Proof(otherwise)) };
+        let jwt = Unverified::parse(self.jwt).map_err(|_| CredentialError::Proof("is not a JWT"))?;
         let claim = |name| text(&jwt.claims, name);
         require(jwt.header.typ.as_deref() == Some("dpop+jwt"), "has the wrong typ")?;
-        let id = claim("jti").filter(|id| !id.is_empty()).ok_or(Flaw::Proof("has no jti"))?;
+        let id = claim("jti").filter(|id| !id.is_empty()).ok_or(CredentialError::Proof("has no jti"))?;
         require(claim("htm") == Some(self.method), "is for another HTTP method")?;
         require(claim("htu").and_then(target).as_ref() == Some(self.url), "is for another URL")?;
         let token_hash = BASE64_URL_SAFE_NO_PAD.encode(sha256(self.access_token.as_bytes()));
         require(claim("ath") == Some(&token_hash), "is for another token")?;
 
-        let issued = date(&jwt.claims, "iat").map_err(|_| Flaw::Proof("has no iat"))?;
+        let issued = date(&jwt.claims, "iat").map_err(|_| CredentialError::Proof("has no iat"))?;
         let window = PROOF_LIFETIME.saturating_add(skew);
         require(!is_ahead(issued, now, skew), "is dated in the future")?;
         require(!is_ahead(now, issued, window), "is too old")?;
 
-        let key =
-            jwt.header.jwk.as_ref().and_then(PublicKey::from_jwk).ok_or(Flaw::Proof("has no public key"))?;
+        let key = jwt
+            .header
+            .jwk
+            .as_ref()
+            .and_then(PublicKey::from_jwk)
+            .ok_or(CredentialError::Proof("has no public key"))?;
         require(*key.thumbprint == *bound_key, "is from another key than the token's")?;
-        let algorithm = jwt.header.algorithm().map_err(|_| Flaw::Proof("has an unacceptable header"))?;
+        let algorithm =
+            jwt.header.algorithm().map_err(|_| CredentialError::Proof("has an unacceptable header"))?;
         require(key.verifies(algorithm, jwt.signed, jwt.signature), "has a bad signature")?;
 
         // The thumbprint has a fixed length, so the two parts cannot run together.

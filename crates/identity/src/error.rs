@@ -4,7 +4,7 @@ use thiserror::Error;
 
 /// Why a token, a proof or a signature was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
-pub enum Flaw {
+pub enum CredentialError {
     /// It does not have the form of a JWS.
     #[error("not a well-formed JWS")]
     Malformed,

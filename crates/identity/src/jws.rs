@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Flaw;
+use crate::CredentialError;
 
 pub(crate) type Claims = Map<String, Value>;
 
@@ -20,9 +20,9 @@ pub struct Unverified<'a> {
 
 impl<'a> Unverified<'a> {
     /// Splits and decodes the compact form.
-    pub fn parse(compact: &'a str) -> Result<Self, Flaw> {
-        let (signed, signature) = compact.rsplit_once('.').ok_or(Flaw::Malformed)?;
-        let (header, claims) = signed.split_once('.').ok_or(Flaw::Malformed)?;
+    pub fn parse(compact: &'a str) -> Result<Self, CredentialError> {
+        let (signed, signature) = compact.rsplit_once('.').ok_or(CredentialError::Malformed)?;
+        let (header, claims) = signed.split_once('.').ok_or(CredentialError::Malformed)?;
         Ok(Self { header: decode(header)?, claims: decode(claims)?, signed, signature })
     }
 
@@ -53,11 +53,11 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub(crate) fn algorithm(&self) -> Result<Algorithm, Flaw> {
+    pub(crate) fn algorithm(&self) -> Result<Algorithm, CredentialError> {
         if self.crit.is_some() {
-            return Err(Flaw::Critical);
+            return Err(CredentialError::Critical);
         }
-        public_key_algorithm(&self.alg).ok_or(Flaw::Algorithm)
+        public_key_algorithm(&self.alg).ok_or(CredentialError::Algorithm)
     }
 }
 
@@ -69,9 +69,9 @@ pub(crate) fn public_key_algorithm(name: &str) -> Option<Algorithm> {
     }
 }
 
-pub(crate) fn decode<T: DeserializeOwned>(part: &str) -> Result<T, Flaw> {
-    let json = BASE64_URL_SAFE_NO_PAD.decode(part).map_err(|_| Flaw::Malformed)?;
-    serde_json::from_slice(&json).map_err(|_| Flaw::Malformed)
+pub(crate) fn decode<T: DeserializeOwned>(part: &str) -> Result<T, CredentialError> {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(part).map_err(|_| CredentialError::Malformed)?;
+    serde_json::from_slice(&json).map_err(|_| CredentialError::Malformed)
 }
 
 /// The bytes that a signature covers.

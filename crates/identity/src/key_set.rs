@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::jws::{self, Detached, Header};
-use crate::{Flaw, KeyError};
+use crate::{CredentialError, KeyError};
 
 /// RFC 7518 §3.3.
 const MIN_RSA_BYTES: usize = 2048 / 8;
@@ -37,13 +37,18 @@ impl KeySet {
     }
 
     /// Checks a detached signature over `payload`.
-    pub fn verify_detached(&self, signature: &Detached, payload: &[u8]) -> Result<(), Flaw> {
+    pub fn verify_detached(&self, signature: &Detached, payload: &[u8]) -> Result<(), CredentialError> {
         let signed = jws::signing_input(&signature.protected, payload);
         self.signer(&jws::decode(&signature.protected)?, &signed, &signature.signature).map(drop)
     }
 
     /// The key that made this signature.
-    pub(crate) fn signer(&self, header: &Header, signed: &str, signature: &str) -> Result<&PublicKey, Flaw> {
+    pub(crate) fn signer(
+        &self,
+        header: &Header,
+        signed: &str,
+        signature: &str,
+    ) -> Result<&PublicKey, CredentialError> {
         let algorithm = header.algorithm()?;
         let named = |key: &&PublicKey| key.id.is_some() && key.id == header.kid;
         self.0
@@ -52,9 +57,13 @@ impl KeySet {
             .filter(|key| key.algorithms.contains(&algorithm))
             .take(MAX_TRIES)
             .find(|key| key.verifies(algorithm, signed, signature))
-            .ok_or_else(
-                || if self.0.iter().any(|key| named(&key)) { Flaw::Signature } else { Flaw::UnknownKey },
-            )
+            .ok_or_else(|| {
+                if self.0.iter().any(|key| named(&key)) {
+                    CredentialError::Signature
+                } else {
+                    CredentialError::UnknownKey
+                }
+            })
     }
 
     pub(crate) fn holds(&self, thumbprint: &str) -> bool {

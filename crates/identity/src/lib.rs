@@ -21,7 +21,7 @@ mod token;
 pub use api_key::{KeyDigest, NotADigest, generate_api_key};
 pub use binding::{PROOF_ALGORITHMS, Proof, ReplayMark};
 pub use certificate::{Certificate, CertificateError};
-pub use error::{CryptoFailure, Flaw, KeyError};
+pub use error::{CredentialError, CryptoFailure, KeyError};
 pub use jws::{Detached, Unverified};
 pub use key_set::KeySet;
 pub use principal::Principal;

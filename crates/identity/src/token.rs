@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::binding::Binding;
 use crate::jws::{Claims, Unverified};
-use crate::{Flaw, KeySet, Principal};
+use crate::{CredentialError, KeySet, Principal};
 
 /// OpenID Connect allows 255 bytes. The subject travels in headers, so it needs some bound.
 const MAX_SUBJECT: usize = 1024;
@@ -51,17 +51,21 @@ impl Token {
         keys: &KeySet,
         rules: &Arc<TokenRules>,
         now: SystemTime,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, CredentialError> {
         let signer = keys.signer(&jwt.header, jwt.signed, jwt.signature)?.thumbprint.clone();
         if jwt.header.typ.as_deref().is_some_and(names_another_kind) {
-            return Err(Flaw::Kind);
+            return Err(CredentialError::Kind);
         }
         Self::judge(jwt.claims.clone(), Some(signer), rules, now)
     }
 
     /// Checks what the issuer's introspection endpoint answered.
-    pub fn introspected(answer: Value, rules: &Arc<TokenRules>, now: SystemTime) -> Result<Self, Flaw> {
-        let Value::Object(mut claims) = answer else { return Err(Flaw::Inactive) };
+    pub fn introspected(
+        answer: Value,
+        rules: &Arc<TokenRules>,
+        now: SystemTime,
+    ) -> Result<Self, CredentialError> {
+        let Value::Object(mut claims) = answer else { return Err(CredentialError::Inactive) };
         // Some servers write null for each field that does not apply.
         claims.retain(|_, value| !value.is_null());
         // The endpoint also calls a refresh token active, and says so in one of these fields.
@@ -71,14 +75,18 @@ impl Token {
                 ["Bearer", "DPoP", "access_token"].iter().any(|known| kind.eq_ignore_ascii_case(known))
             });
         if claims.get("active") != Some(&Value::Bool(true)) || !is_access_token {
-            return Err(Flaw::Inactive);
+            return Err(CredentialError::Inactive);
         }
         Self::vouched_for(claims, rules, now)
     }
 
     /// Checks claims that are taken to be the issuer's, such as the sample in a policy's test.
     /// Nothing that a caller sent may be passed here.
-    pub fn vouched_for(mut claims: Claims, rules: &Arc<TokenRules>, now: SystemTime) -> Result<Self, Flaw> {
+    pub fn vouched_for(
+        mut claims: Claims,
+        rules: &Arc<TokenRules>,
+        now: SystemTime,
+    ) -> Result<Self, CredentialError> {
         // `iss` is optional here, since we know whose claims they are.
         claims.entry("iss").or_insert_with(|| rules.issuer.as_str().into());
         Self::judge(claims, None, rules, now)
@@ -89,29 +97,30 @@ impl Token {
         signer: Option<Arc<str>>,
         rules: &Arc<TokenRules>,
         now: SystemTime,
-    ) -> Result<Self, Flaw> {
-        if claims.get("iss").ok_or(Flaw::Claim("iss"))? != rules.issuer.as_str() {
-            return Err(Flaw::Issuer);
+    ) -> Result<Self, CredentialError> {
+        if claims.get("iss").ok_or(CredentialError::Claim("iss"))? != rules.issuer.as_str() {
+            return Err(CredentialError::Issuer);
         }
         // A logout token need not have a `typ`, but always has this event.
         let logs_out = claims.get("events").is_some_and(|events| events.get(LOGOUT_EVENT).is_some());
         if logs_out || claims.get("typ").and_then(Value::as_str).is_some_and(names_another_kind) {
-            return Err(Flaw::Kind);
+            return Err(CredentialError::Kind);
         }
-        let audiences = one_or_many(claims.get("aud").ok_or(Flaw::Claim("aud"))?);
+        let audiences = one_or_many(claims.get("aud").ok_or(CredentialError::Claim("aud"))?);
         if !audiences.iter().any(|audience| rules.audiences.iter().any(|ours| audience == ours)) {
-            return Err(Flaw::Audience);
+            return Err(CredentialError::Audience);
         }
-        let expires = date(&claims, "exp")?.checked_add(rules.clock_skew).ok_or(Flaw::Claim("exp"))?;
+        let expires =
+            date(&claims, "exp")?.checked_add(rules.clock_skew).ok_or(CredentialError::Claim("exp"))?;
         if expires <= now {
-            return Err(Flaw::Expired);
+            return Err(CredentialError::Expired);
         }
         if claims.contains_key("nbf") && is_ahead(date(&claims, "nbf")?, now, rules.clock_skew) {
-            return Err(Flaw::Early);
+            return Err(CredentialError::Early);
         }
         let subject = match find(&claims, &rules.subject_claim) {
             Some(Value::String(subject)) if (1..=MAX_SUBJECT).contains(&subject.len()) => subject.clone(),
-            _ => return Err(Flaw::Claim("subject")),
+            _ => return Err(CredentialError::Claim("subject")),
         };
         Ok(Self {
             binding: Binding::of(&claims, rules.require_binding)?,
@@ -219,11 +228,12 @@ fn one_or_many(value: &Value) -> &[Value] {
 
 /// A NumericDate, which may have a fraction (RFC 7519 §2). Dates past the year 9999 count as that
 /// year, so that timers and log formats can hold them.
-pub(crate) fn date(claims: &Claims, name: &'static str) -> Result<SystemTime, Flaw> {
+pub(crate) fn date(claims: &Claims, name: &'static str) -> Result<SystemTime, CredentialError> {
     const YEAR_9999: f64 = 253_370_764_800.0;
-    let seconds = claims.get(name).and_then(Value::as_f64).ok_or(Flaw::Claim(name))?;
-    let since = Duration::try_from_secs_f64(seconds.min(YEAR_9999)).map_err(|_| Flaw::Claim(name))?;
-    UNIX_EPOCH.checked_add(since).ok_or(Flaw::Claim(name))
+    let seconds = claims.get(name).and_then(Value::as_f64).ok_or(CredentialError::Claim(name))?;
+    let since =
+        Duration::try_from_secs_f64(seconds.min(YEAR_9999)).map_err(|_| CredentialError::Claim(name))?;
+    UNIX_EPOCH.checked_add(since).ok_or(CredentialError::Claim(name))
 }
 
 pub(crate) fn is_ahead(date: SystemTime, now: SystemTime, skew: Duration) -> bool {

@@ -9,7 +9,7 @@ use gate_sanitize::Profile;
 use http::HeaderName;
 use url::Url;
 
-use crate::{Contract, Handoff, Origins, PartFilter};
+use crate::{ArtifactContracts, Contract, Origins, PartFilter};
 
 /// An agent, with every default filled in.
 #[derive(Debug)]
@@ -65,7 +65,7 @@ pub struct Agent {
     /// The contract that replaces `input` for messages that continue a task.
     pub follow_up: Option<Contract>,
     /// The contracts for what it returns.
-    pub artifacts: Option<Handoff>,
+    pub artifacts: Option<ArtifactContracts>,
     /// What callers see besides artifacts, before their own `hide`.
     pub expose: Exposure,
     /// Parts that are removed before anything is judged.

@@ -25,7 +25,7 @@ pub struct Caller {
 
 /// Who a caller was, without its credential. A webhook keeps this, since it outlives the token.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct CallerSnapshot {
     /// The principal.
     pub principal: Principal,
     /// The names of its callers.
@@ -82,8 +82,8 @@ impl Caller {
     }
 
     /// What [`Policy::restore`] needs in order to judge this caller again.
-    pub fn standing(&self) -> Standing {
-        Standing {
+    pub fn standing(&self) -> CallerSnapshot {
+        CallerSnapshot {
             principal: self.principal.clone(),
             callers: self.names().map(|name| name.to_string()).collect(),
         }
@@ -101,7 +101,7 @@ impl Caller {
 impl Policy {
     /// The caller as it stands now: without the callers that are gone or no longer list its subject,
     /// and not at all if none is left or the subject is revoked.
-    pub fn restore(&self, standing: &Standing) -> Option<Caller> {
+    pub fn restore(&self, standing: &CallerSnapshot) -> Option<Caller> {
         let subject = standing.principal.token_subject();
         let still_listed = |group: &&Arc<Group>| match (&subject, &group.jwt) {
             (Some((iss, subject)), Some(jwt)) => self.issuers.get(jwt.issuer).is_some_and(|issuer| {

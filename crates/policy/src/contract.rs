@@ -26,7 +26,7 @@ pub struct Contract {
 
 /// The artifacts that an agent may return.
 #[derive(Clone, Debug)]
-pub struct Handoff {
+pub struct ArtifactContracts {
     /// An artifact must match one entry, and meet all that it matches.
     pub entries: Vec<ArtifactEntry>,
     /// Whether an artifact that matches none is omitted, as opposed to failing the reply.

@@ -9,7 +9,7 @@ use gate_protocol::Operation;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::fault::{near_match, visible};
+use crate::diagnostic::{near_match, visible};
 use crate::{Action, Agent, Caller, Contract, Exposure, Issuer, Ownership, Policy};
 
 /// Whose call to explain.

@@ -9,7 +9,7 @@ use crate::scope::Selection;
 use crate::{Action, Agent, Caller, Permit, Policy};
 
 /// More than a page can show, and few enough to work out while someone waits.
-const MOST_CELLS: usize = 20_000;
+const MAX_CELLS: usize = 20_000;
 
 /// What each caller may do on each agent.
 #[derive(Clone, Debug, Serialize)]
@@ -54,7 +54,7 @@ impl Policy {
         Grid {
             agents: self.agents.iter().map(|agent| Arc::clone(&agent.name)).collect(),
             callers: self.directory.groups.iter().map(|group| Arc::clone(&group.name)).collect(),
-            cells: cells.by_ref().take(MOST_CELLS).collect(),
+            cells: cells.by_ref().take(MAX_CELLS).collect(),
             truncated: cells.next().is_some(),
         }
     }

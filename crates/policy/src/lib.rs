@@ -3,10 +3,10 @@
 mod agent;
 mod caller;
 mod contract;
+mod diagnostic;
 mod diff;
 mod directory;
 mod explain;
-mod fault;
 mod grid;
 mod hosts;
 mod identify;
@@ -25,12 +25,14 @@ mod settings;
 pub use agent::{
     Agent, CardTrust, ClientCertificate, Credential, Endpoint, Exposure, OAuthClient, Owner, Ownership,
 };
-pub use caller::{Caller, Standing};
-pub use contract::{ArtifactEntry, Contract, Glob, Handoff, MediaTypes, PartFilter, Schema, Validator};
+pub use caller::{Caller, CallerSnapshot};
+pub use contract::{
+    ArtifactContracts, ArtifactEntry, Contract, Glob, MediaTypes, PartFilter, Schema, Validator,
+};
+pub use diagnostic::{Diagnostic, Diagnostics, Place, Severity, visible};
 pub use diff::{Change, Diff};
 pub use directory::Accepts;
 pub use explain::{Explanation, UnknownName, Who};
-pub use fault::{Fault, Faults, Place, Severity, visible};
 pub use grid::{Cell, Grid};
 pub use hosts::{HostPatterns, Origin, Origins, WebhookTarget};
 pub use issuer::{Introspection, Issuer, KeySource, Revoked};

@@ -13,7 +13,7 @@ use crate::mounts::Mounts;
 use crate::rates::RateLimit;
 use crate::rules::Rule;
 use crate::scope::Scoped;
-use crate::{Admin, Agent, Audit, Faults, Issuer, Limits, Listen, State, Telemetry};
+use crate::{Admin, Agent, Audit, Diagnostics, Issuer, Limits, Listen, State, Telemetry};
 
 /// A policy that has passed every check and its own tests. A reload makes a new one.
 #[derive(Debug)]
@@ -45,7 +45,7 @@ pub struct Policy {
     /// The `include` patterns, made absolute. A file that comes to match one changes the policy.
     pub includes: Vec<String>,
     /// What is valid but probably not meant.
-    pub warnings: Faults,
+    pub warnings: Diagnostics,
     /// How many of its own tests it passed.
     pub tests_passed: usize,
     pub(crate) seal_sources: Vec<String>,

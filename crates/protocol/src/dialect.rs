@@ -74,34 +74,34 @@ impl Dialect {
 
     /// Whether a task in this dialect is the same JSON as in `other`.
     pub fn shares_json_with(self, other: Self) -> bool {
-        self.shape() == other.shape()
+        self.flavor() == other.flavor()
     }
 
-    pub(crate) fn shape(self) -> Shape {
+    pub(crate) fn flavor(self) -> JsonFlavor {
         match (self.version, self.binding) {
-            (Version::V1_0, _) => Shape::Current,
-            (Version::V0_3, Binding::JsonRpc) => Shape::Kinds,
-            (Version::V0_3, Binding::Rest | Binding::Grpc) => Shape::OldProto,
-            (Version::V0_1, _) => Shape::Types,
+            (Version::V1_0, _) => JsonFlavor::V1,
+            (Version::V0_3, Binding::JsonRpc) => JsonFlavor::V03JsonRpc,
+            (Version::V0_3, Binding::Rest | Binding::Grpc) => JsonFlavor::V03Proto,
+            (Version::V0_1, _) => JsonFlavor::V01,
         }
     }
 }
 
 /// How a dialect spells its objects in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shape {
+pub(crate) enum JsonFlavor {
     /// ProtoJSON of 1.0, in every binding.
-    Current,
+    V1,
     /// 0.3 JSON-RPC, tagged by `kind`.
-    Kinds,
+    V03JsonRpc,
     /// ProtoJSON of 0.3, in REST and gRPC.
-    OldProto,
+    V03Proto,
     /// 0.1, tagged by `type`.
-    Types,
+    V01,
 }
 
-impl Shape {
+impl JsonFlavor {
     pub(crate) fn is_proto(self) -> bool {
-        matches!(self, Self::Current | Self::OldProto)
+        matches!(self, Self::V1 | Self::V03Proto)
     }
 }

@@ -2,12 +2,12 @@
 
 mod call;
 pub mod card;
+mod decode;
 mod dialect;
-mod fault;
-mod form;
+mod error;
+mod format;
 pub mod grpc;
 pub mod json;
-mod lower;
 mod method;
 mod refusal;
 mod reply;
@@ -16,18 +16,18 @@ mod state;
 mod transport;
 
 pub use call::{Call, ListQuery, Outgoing, RestPath, Route, Target, check_path};
-pub use dialect::{Binding, Dialect, Version};
-pub use fault::Fault;
-pub use form::{ErrorBody, Form};
-pub use json::{JsonLimits, clean_document};
-pub use lower::{
+pub use decode::{
     Artifact, Authentication, Content, InlineFile, Message, Part, Parts, WebhookConfig, is_json_type,
     is_text_type,
 };
+pub use dialect::{Binding, Dialect, Version};
+pub use error::A2aError;
+pub use format::{ErrorBody, ReplyFormat};
+pub use json::{JsonLimits, clean_document};
 pub use method::{Method, Operation};
 pub use refusal::{Reason, Refusal, Wire};
 pub use reply::{
-    Answer, Envelope, Item, ItemKind, MOST_ARTIFACTS, Reply, Seams, ShownId, ShownIds, Status, TaskPage,
+    Answer, Envelope, Item, ItemKind, MAX_ARTIFACTS, MappedId, MappedIds, Reply, Seams, Status, TaskPage,
     WebhookReply,
 };
 pub use state::{Phase, TaskState};

@@ -1,6 +1,6 @@
 //! The states of a task.
 
-use crate::dialect::Shape;
+use crate::dialect::JsonFlavor;
 
 /// A task's state. The discriminants are the protobuf numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,8 +55,8 @@ impl TaskState {
         NAMES.iter().map(|row| row.0).find(|state| *state as u8 == number)
     }
 
-    pub(crate) fn parse(text: &str, shape: Shape) -> Option<Self> {
-        if !shape.is_proto() {
+    pub(crate) fn parse(text: &str, flavor: JsonFlavor) -> Option<Self> {
+        if !flavor.is_proto() {
             return NAMES.iter().find(|row| row.2 == text).map(|row| row.0);
         }
         match text.strip_prefix("TASK_STATE_") {

@@ -5,9 +5,9 @@ use http::{HeaderMap, StatusCode};
 
 use crate::grpc::{self, Frames, Status};
 use crate::sse::{self, Event, EventReader};
-use crate::{Binding, Fault, Form, JsonLimits, Method, Reason, Refusal, Version};
+use crate::{A2aError, Binding, JsonLimits, Method, Reason, Refusal, ReplyFormat, Version};
 
-impl Form {
+impl ReplyFormat {
     /// The version and method, if the call is in gRPC.
     fn grpc(&self) -> Option<(Version, Method)> {
         self.method
@@ -88,7 +88,7 @@ enum Framing {
 
 impl Events {
     /// For a reply with these headers, whose events may have `size` bytes each.
-    pub fn new(form: &Form, headers: &HeaderMap, size: usize, limits: JsonLimits) -> Self {
+    pub fn new(form: &ReplyFormat, headers: &HeaderMap, size: usize, limits: JsonLimits) -> Self {
         Self(match form.grpc() {
             Some((version, method)) => {
                 Framing::Grpc { frames: Frames::new(headers, size), version, method, limits }
@@ -144,7 +144,7 @@ impl Events {
     }
 }
 
-impl Fault {
+impl A2aError {
     /// The agent's error in a gRPC reply's last headers, if it has one.
     pub fn from_grpc(trailers: &HeaderMap) -> Result<Option<Self>, Refusal> {
         let status = Status::read(trailers)
@@ -162,7 +162,7 @@ impl Fault {
 }
 
 /// Sets the status that ends a gRPC call: `fault`, or success.
-pub fn write_grpc_status(fault: Option<&Fault>, trailers: &mut HeaderMap) {
+pub fn write_grpc_status(fault: Option<&A2aError>, trailers: &mut HeaderMap) {
     let status = fault.map(|fault| Status {
         code: fault.grpc,
         message: fault.message.clone(),

@@ -1,7 +1,7 @@
 //! The event parser, under every way of cutting and ending lines.
 
 use gate_protocol::sse::{Event, EventReader};
-use gate_protocol::{Binding, Dialect, Form, Method, Refusal, Version};
+use gate_protocol::{Binding, Dialect, Method, Refusal, ReplyFormat, Version};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -65,7 +65,7 @@ proptest! {
         text in proptest::collection::vec(proptest::sample::select(&['a', '\n', '\r', '\u{85}', '\u{2028}', '\u{2029}', '…', '£'][..]), 0..12),
     ) {
         let value = json!({ "text": String::from_iter(text), "list": [1] });
-        let (form, mut out) = (Form::of_method(Dialect::new(Version::V1_0, Binding::Rest), Method::Stream), Vec::new());
+        let (form, mut out) = (ReplyFormat::of_method(Dialect::new(Version::V1_0, Binding::Rest), Method::Stream), Vec::new());
         form.write_event(&mut out, format!("{value:#}").replace('\n', "\r\n").as_bytes()).unwrap();
         let line = str::from_utf8(&out).unwrap().strip_prefix("data: ").unwrap().strip_suffix("\n\n").unwrap();
         let line_ends = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];

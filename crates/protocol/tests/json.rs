@@ -2,7 +2,9 @@
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use gate_protocol::json::{Document, JsonError, Kind, New, NodeId};
-use gate_protocol::{Binding, Call, Dialect, Form, JsonLimits, Refusal, Target, Version, clean_document};
+use gate_protocol::{
+    Binding, Call, Dialect, JsonLimits, Refusal, ReplyFormat, Target, Version, clean_document,
+};
 use gate_sanitize::{Cleaner, Profile};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -102,7 +104,7 @@ fn clean_part(part: &str, cleaner: &mut Cleaner) -> Result<Value, Refusal> {
     let request = format!(
         r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{{"message":{{"parts":[{part}]}}}}}}"#
     );
-    let mut form = Form::new(Dialect::new(version, Binding::JsonRpc));
+    let mut form = ReplyFormat::new(Dialect::new(version, Binding::JsonRpc));
     let mut call =
         Call::parse(Target::JsonRpc(Ok(version)), &[], request.as_bytes(), JsonLimits::default(), &mut form)?;
     call.clean(cleaner)?;

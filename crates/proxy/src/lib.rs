@@ -1,37 +1,28 @@
-//! Listeners, the request path, fetching and telemetry.
+//! The running gateway. Each module depends only on those below it:
 //!
-//! A request comes in through `listen` and `front`, and is checked in `exchange`. `access` sends it
-//! on through `upstream`, and `inspect` checks what comes back.
+//! - `server` starts, reloads and stops the process, and serves the admin port.
+//! - `handlers` answer each kind of HTTP request.
+//! - `pipeline` holds every check on a request and on a reply.
+//! - `webhooks` stores callers' webhooks and delivers to them.
+//! - `gateway` is the state that all requests share.
+//! - `agents` reaches the agents, and `auth` verifies callers' credentials.
+//! - `net` has the listeners, the HTTP client and the memory budget, and knows nothing of A2A.
+//! - `telemetry` is the audit log, metrics and traces.
 
-mod access;
-mod admin;
-mod arrival;
+pub mod agents;
 pub mod auth;
-pub mod budget;
-pub mod cards;
-mod carrier;
-mod exchange;
-pub mod fetch;
-mod front;
 mod gateway;
-mod inspect;
-pub mod listen;
-mod ownership;
-mod reload;
-mod respond;
-mod serve;
-mod snapshot;
-mod state;
+mod handlers;
+pub mod net;
+mod pipeline;
+mod server;
 #[cfg(test)]
 mod stored_forms;
 pub mod telemetry;
-mod turns;
-pub mod upstream;
-pub mod vault;
-mod webhook;
+mod webhooks;
 
+pub use gateway::snapshot::Snapshot;
+pub use gateway::store::open_store;
 pub use gateway::{Gateway, StartError};
-pub use respond::Body;
-pub use serve::{Running, ServeError, run, start};
-pub use snapshot::Snapshot;
-pub use state::open_store;
+pub use handlers::respond::Body;
+pub use server::{Running, ServeError, run, start};

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::inspect::Following;
-use crate::webhook::Registration;
+use crate::pipeline::inspect::StreamState;
+use crate::webhooks::Registration;
 
 /// Fields may be added, so what is written back need only contain what was stored.
 fn assert_kept<T: Serialize + DeserializeOwned>(stored: &Value) {
@@ -49,7 +49,7 @@ fn a_stream_state_of_format_1_is_read() {
     });
     let inner = json!({ "text": { "before": "a", "reach": 1, "held": "\u{200D}" } });
     let seam = json!({ "json": { "literal": { "object": true, "escape": "\\u20", "seam": inner } } });
-    assert_kept::<Following>(&json!({
+    assert_kept::<StreamState>(&json!({
         "seams": { "report": seam },
         "assemblies": { "by_key": { "report": assembly }, "joined_late": true, "held": 5 },
     }));

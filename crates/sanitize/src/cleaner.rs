@@ -8,7 +8,7 @@ use crate::search::has_hidden;
 use crate::sweep::{self, Context};
 
 /// Any text that was not built for the purpose settles in two.
-const MOST_TURNS: usize = 4;
+const MAX_TURNS: usize = 4;
 
 /// How hidden characters are treated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -117,7 +117,7 @@ impl Cleaner {
         // Removing a character can complete an escape, and rewriting a literal can move a direction mark
         // away from the letter that kept it. So the two take turns until neither has more to do.
         let mut rewritten: Option<String> = None;
-        for _ in 0..MOST_TURNS {
+        for _ in 0..MAX_TURNS {
             let text = rewritten.as_deref().unwrap_or(text);
             let swept = self.sweep(text, |counts| Context::default().strip(text, true, counts).0)?;
             if swept.is_none() && rewritten.is_some() {

@@ -6,7 +6,7 @@
 
 use std::{error::Error, path::Path, time::Instant, time::SystemTime};
 
-use gate_state::{Filter, Key, Settings, Sighting, Slot, Store, Unavailable};
+use gate_state::{Filter, Key, Settings, Slot, Store, TaskUpdate, Unavailable};
 
 /// The gateway's allocator, so that time and memory are comparable.
 #[global_allocator]
@@ -54,7 +54,7 @@ async fn fill(store: Store, owners: Vec<Key>, call: usize, tasks: usize) -> Resu
         let hash =
             blake3::Hasher::new().update(run.as_bytes()).update(&number.to_le_bytes()).finalize().to_hex();
         let part = |range| hash.get(range).unwrap_or_default();
-        let sighting = Sighting {
+        let update = TaskUpdate {
             owner,
             principal: owner,
             task: part(0..36),
@@ -66,7 +66,7 @@ async fn fill(store: Store, owners: Vec<Key>, call: usize, tasks: usize) -> Resu
             status_time: Some(SystemTime::now()),
             created: true,
         };
-        store.record(sighting, Slot::default()).await?;
+        store.record(update, Slot::default()).await?;
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub struct Admission<'a> {
     /// The ids in the call that the caller made.
     pub aliases: &'a [Alias<'a>],
     /// A proof that may be used only once.
-    pub once: Option<Once>,
+    pub once: Option<ReplayGuard>,
 }
 
 /// One rate limit as it applies to this call.
@@ -87,7 +87,7 @@ impl Alias<'_> {
 
 /// A mark against replay.
 #[derive(Clone, Copy, Debug)]
-pub struct Once {
+pub struct ReplayGuard {
     /// Names the proof.
     pub key: Key,
     /// How long the proof could still be accepted.
@@ -109,14 +109,14 @@ pub struct Admitted {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Denied {
     /// What stopped it.
-    pub which: Which,
+    pub which: LimitKind,
     /// When another try may succeed; zero if waiting does not help.
     pub retry_after: Duration,
 }
 
 /// What stopped a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Which {
+pub enum LimitKind {
     /// The bucket at this position is empty.
     Bucket(usize),
     /// The principal has too many tasks running.
@@ -129,7 +129,7 @@ pub enum Which {
     Unavailable,
 }
 
-impl Which {
+impl LimitKind {
     pub(crate) fn for_now(self) -> Denied {
         // A slot frees whenever a task ends, which cannot be foreseen.
         let passing = matches!(self, Self::Slot | Self::Unavailable);

@@ -17,15 +17,15 @@ mod store;
 mod task;
 mod webhook;
 
-pub use admission::{Admission, Admitted, Alias, Bucket, Denied, Once, Quota, Slot, Which};
+pub use admission::{Admission, Admitted, Alias, Bucket, Denied, LimitKind, Quota, ReplayGuard, Slot};
 pub use backup::{BackupError, Contents};
 pub use error::{OpenError, Unavailable};
 pub use key::Key;
 pub use settings::Settings;
 pub use shared::RedisOptions;
 pub use store::{Health, Store};
-pub use task::{Cursor, Entry, Filter, Page, Sighting};
-pub use webhook::{Binding, Claim, Delivery, Enqueued, Intake, NewWebhook, Registered, Webhook};
+pub use task::{Cursor, Entry, Filter, Page, TaskUpdate};
+pub use webhook::{BindOutcome, Claim, Delivery, Enqueued, Intake, NewWebhook, Registered, Webhook};
 
 /// The version of every stored form: the embedded store, the keys in Redis and a backup.
 pub const FORMAT_VERSION: u32 = 1;

@@ -12,9 +12,9 @@ use quick_cache::sync::Cache;
 use tokio::sync::Notify;
 
 use crate::{
-    Admission, Admitted, Alias, BackupError, Binding, Claim, Contents, Cursor, Delivery, Denied, Enqueued,
-    Filter, Intake, Key, NewWebhook, OpenError, Page, RedisOptions, Registered, Settings, Sighting, Slot,
-    Unavailable, Webhook, backup, embedded::Embedded, settings::SharedSettings, shared::Watched,
+    Admission, Admitted, Alias, BackupError, BindOutcome, Claim, Contents, Cursor, Delivery, Denied,
+    Enqueued, Filter, Intake, Key, NewWebhook, OpenError, Page, RedisOptions, Registered, Settings, Slot,
+    TaskUpdate, Unavailable, Webhook, backup, embedded::Embedded, settings::SharedSettings, shared::Watched,
     task::PAGE_LIMIT,
 };
 
@@ -140,8 +140,8 @@ impl Store {
 
     /// Indexes a task, and resolves once the entry would survive the death of this process (or,
     /// with Redis away, is buffered). A running task takes over `slot`; any other frees its own.
-    pub async fn record(&self, sighting: Sighting<'_>, slot: Slot) -> Result<(), Unavailable> {
-        backend!(self.record(&sighting, slot))
+    pub async fn record(&self, update: TaskUpdate<'_>, slot: Slot) -> Result<(), Unavailable> {
+        backend!(self.record(&update, slot))
     }
 
     /// Takes a task out of the index.
@@ -183,7 +183,7 @@ impl Store {
 
     /// Ties a webhook to `task` for good, once the agent has accepted it; the first task wins.
     /// Given a `config` id, it replaces the task's other webhook of that id, whose queue is still delivered.
-    pub async fn bind(&self, id: Key, task: &str, config: Option<&str>) -> Result<Binding, Unavailable> {
+    pub async fn bind(&self, id: Key, task: &str, config: Option<&str>) -> Result<BindOutcome, Unavailable> {
         backend!(self.bind(id, task, config))
     }
 

@@ -13,7 +13,7 @@ pub(crate) const SCAN_LIMIT: usize = 5_000;
 
 /// A task as a reply, an event or a notification showed it.
 #[derive(Clone, Copy, Debug)]
-pub struct Sighting<'a> {
+pub struct TaskUpdate<'a> {
     /// Whose list it belongs in.
     pub owner: Key,
     /// Whose quota of running tasks it counts against.
@@ -140,8 +140,8 @@ pub(crate) struct Status {
 }
 
 impl<'a> Row<'a> {
-    pub(crate) fn new(sighting: &Sighting<'a>, now: u64) -> Self {
-        let &Sighting { task, context, shown, state, status_time, .. } = sighting;
+    pub(crate) fn new(update: &TaskUpdate<'a>, now: u64) -> Self {
+        let &TaskUpdate { task, context, shown, state, status_time, .. } = update;
         let time = status_time.map_or(now, clock::moment);
         let suffix = shown.strip_prefix(task);
         let status = Status { state, time, stamped: status_time.is_some(), seen: now };

@@ -65,7 +65,7 @@ impl Webhook {
 /// The result of tying a webhook to a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub enum Binding {
+pub enum BindOutcome {
     /// It belongs to that task.
     Bound,
     /// It already belongs to another.

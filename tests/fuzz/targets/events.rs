@@ -3,7 +3,7 @@
 
 use gate_protocol::json::Document;
 use gate_protocol::sse::{Event, EventReader};
-use gate_protocol::{Binding, Dialect, Form, JsonLimits, Method, Version};
+use gate_protocol::{Binding, Dialect, JsonLimits, Method, ReplyFormat, Version};
 
 fn read(stream: &[u8], piece: usize) -> Option<Vec<Event>> {
     let (mut reader, mut events) = (EventReader::new(1000), Vec::new());
@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((piece, stream)) = input.split_first() else { return };
     let events = read(stream, usize::MAX);
     assert_eq!(events, read(stream, usize::from(*piece) + 1));
-    let form = Form::of_method(Dialect::new(Version::V1_0, Binding::Rest), Method::Stream);
+    let form = ReplyFormat::of_method(Dialect::new(Version::V1_0, Binding::Rest), Method::Stream);
     for event in
         events.iter().flatten().filter(|event| Document::parse(&event.data, JsonLimits::default()).is_ok())
     {

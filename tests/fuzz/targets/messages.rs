@@ -3,12 +3,13 @@
 
 use gate_protocol::json::{Document, NodeId};
 use gate_protocol::{
-    Answer, Binding, Call, Dialect, Form, JsonLimits, Method, Seams, ShownId, ShownIds, Target, Version,
+    Answer, Binding, Call, Dialect, JsonLimits, MappedId, MappedIds, Method, ReplyFormat, Seams, Target,
+    Version,
 };
 use gate_sanitize::{Cleaner, Profile};
 
 fn forward(target: Target, json: &[u8]) -> Option<(Method, bool, Vec<u8>)> {
-    let mut form = Form::new(Dialect::new(Version::V1_0, Binding::JsonRpc));
+    let mut form = ReplyFormat::new(Dialect::new(Version::V1_0, Binding::JsonRpc));
     let mut call = Call::parse(target, &[], json, JsonLimits::default(), &mut form).ok()?;
     call.clean(&mut Cleaner::new(Profile::Strip)).ok()?;
     if call.task().is_some() {
@@ -20,16 +21,16 @@ fn forward(target: Target, json: &[u8]) -> Option<(Method, bool, Vec<u8>)> {
     Some((call.method(), call.task().is_some(), call.encode(None).ok()?.body.into_owned()))
 }
 
-fn relay(form: &Form, json: &[u8]) -> Option<Vec<u8>> {
+fn relay(form: &ReplyFormat, json: &[u8]) -> Option<Vec<u8>> {
     let mut cleaner = Cleaner::new(Profile::Strip);
     let mut reply = match Answer::parse(form, json, JsonLimits::default()).ok()? {
         Answer::Result(envelope) => envelope.into_reply().ok()?,
-        Answer::Fault(mut fault) => return fault.clean(&mut cleaner).ok().and(None),
+        Answer::Error(mut fault) => return fault.clean(&mut cleaner).ok().and(None),
     };
     reply.clean(&mut cleaner, Some(&mut Seams::default())).ok()?;
     reply.hide_metadata(true);
-    let task = reply.task().map(|task| ShownId { agent: task.into_owned(), shown: "sealed".into() });
-    reply.show_ids(&ShownIds { task, context: None }, |_, _| None);
+    let task = reply.task().map(|task| MappedId { agent: task.into_owned(), shown: "sealed".into() });
+    reply.show_ids(&MappedIds { task, context: None }, |_, _| None);
     Some(reply.doc.to_bytes(NodeId::ROOT))
 }
 
@@ -51,7 +52,7 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     }
     for version in [Version::V1_0, Version::V0_3, Version::V0_1] {
         for binding in [Binding::JsonRpc, Binding::Rest] {
-            let form = Form::of_method(Dialect::new(version, binding), Method::Stream);
+            let form = ReplyFormat::of_method(Dialect::new(version, binding), Method::Stream);
             if let Some(first) = relay(&form, json) {
                 relay(&form, &first).expect("our own event is refused");
             }

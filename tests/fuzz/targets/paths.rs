@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 use gate_protocol::{
-    Binding, Call, Dialect, Form, JsonLimits, Method, Outgoing, Route, Target, Version, check_path,
+    Binding, Call, Dialect, JsonLimits, Method, Outgoing, ReplyFormat, Route, Target, Version, check_path,
 };
 
 fn read(verb: &http::Method, uri: &str, oldest: bool) -> Option<(Method, Option<String>, Outgoing)> {
@@ -11,7 +11,7 @@ fn read(verb: &http::Method, uri: &str, oldest: bool) -> Option<(Method, Option<
     check_path(path).ok()?;
     let Route::Rest(rest) = Route::find(verb, path, oldest).ok()? else { return None };
     let json: Bytes = rest.query_as_json(query).unwrap_or_else(|| b"{}".to_vec()).into();
-    let mut form = Form::new(Dialect::new(Version::V1_0, Binding::Rest));
+    let mut form = ReplyFormat::new(Dialect::new(Version::V1_0, Binding::Rest));
     let mut call = Call::parse(Target::Rest(rest), &[], &json, JsonLimits::default(), &mut form).ok()?;
     Some((call.method(), call.task().map(str::to_owned), call.encode(None).ok()?.sharing(&json)))
 }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use gate_proxy::fetch::Fetcher;
+use gate_proxy::net::fetch::Fetcher;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{Request, StatusCode};
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use gate_protocol::card::{Card, Site};
 use gate_protocol::{Version, clean_document};
-use gate_proxy::fetch::{FetchError, Fetcher};
+use gate_proxy::net::fetch::{FetchError, Fetcher};
 use gate_sanitize::{Cleaner, Profile};
 use http::{HeaderValue, Request, StatusCode, header};
 use serde_json::Value;

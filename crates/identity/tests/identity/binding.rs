@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use gate_identity::testing::{Signer, certificate};
-use gate_identity::{Flaw, Proof, ReplayMark, Token, TokenRules};
+use gate_identity::{CredentialError, Proof, ReplayMark, Token, TokenRules};
 use serde_json::json;
 
 use crate::{NOW, at, judge, rules};
@@ -12,7 +12,7 @@ fn bound_to(holder: &Signer) -> Token {
     judge(json!({ "cnf": { "jkt": holder.thumbprint() } }), rules()).unwrap()
 }
 
-fn prove(token: &Token, jwt: &str) -> Result<ReplayMark, Flaw> {
+fn prove(token: &Token, jwt: &str) -> Result<ReplayMark, CredentialError> {
     let proof = Proof { jwt, access_token: "the-token", method: "POST", url: &URL.parse().unwrap() };
     token.check_use(None, Some(proof), at(NOW)).map(Option::unwrap)
 }
@@ -22,19 +22,19 @@ fn a_certificate_bound_token_needs_that_certificate() {
     let (own, other) = (certificate(&["a.example.com"]), certificate(&["a.example.com"]));
     let token = judge(json!({ "cnf": { "x5t#S256": own.thumbprint() } }), rules()).unwrap();
     assert_eq!(token.check_use(Some(&own), None, at(NOW)), Ok(None));
-    assert_eq!(token.check_use(Some(&other), None, at(NOW)), Err(Flaw::WrongCertificate));
-    assert_eq!(token.check_use(None, None, at(NOW)), Err(Flaw::WrongCertificate));
+    assert_eq!(token.check_use(Some(&other), None, at(NOW)), Err(CredentialError::WrongCertificate));
+    assert_eq!(token.check_use(None, None, at(NOW)), Err(CredentialError::WrongCertificate));
 }
 
 #[test]
 fn a_bound_token_is_never_a_bearer_token() {
     let holder = Signer::new("ES256", "k");
-    assert_eq!(bound_to(&holder).check_use(None, None, at(NOW)), Err(Flaw::BoundAsBearer));
+    assert_eq!(bound_to(&holder).check_use(None, None, at(NOW)), Err(CredentialError::BoundAsBearer));
     for cnf in [json!({ "jwk": holder.jwk() }), json!({ "jkt": 1 }), json!("x")] {
-        assert_eq!(judge(json!({ "cnf": cnf }), rules()).err(), Some(Flaw::Claim("cnf")));
+        assert_eq!(judge(json!({ "cnf": cnf }), rules()).err(), Some(CredentialError::Claim("cnf")));
     }
     let strict = TokenRules { require_binding: true, ..rules() };
-    assert_eq!(judge(json!({}), strict.clone()).err(), Some(Flaw::Unbound));
+    assert_eq!(judge(json!({}), strict.clone()).err(), Some(CredentialError::Unbound));
     assert!(judge(json!({ "cnf": { "jkt": "x", "kc-jkt-type": "DPoP" } }), strict).is_ok());
 }
 
@@ -55,7 +55,7 @@ fn a_proof_must_describe_this_request() {
         (json!({ "iat": NOW + 31 }), Some("is dated in the future")),
     ] {
         let proof = holder.proof(URL, "the-token", at(NOW), changes.clone());
-        assert_eq!(prove(&token, &proof).err(), expected.map(Flaw::Proof), "{changes}");
+        assert_eq!(prove(&token, &proof).err(), expected.map(CredentialError::Proof), "{changes}");
     }
 }
 
@@ -65,10 +65,10 @@ fn a_proof_must_come_from_the_holder() {
     let token = bound_to(&holder);
     let [own, thiefs] = [&holder, &thief].map(|signer| signer.proof(URL, "the-token", at(NOW), json!({})));
     assert!(prove(&token, &own).is_ok());
-    assert_eq!(prove(&token, &thiefs), Err(Flaw::Proof("is from another key than the token's")));
+    assert_eq!(prove(&token, &thiefs), Err(CredentialError::Proof("is from another key than the token's")));
     let spliced = format!("{}.{}", own.rsplit_once('.').unwrap().0, thiefs.rsplit_once('.').unwrap().1);
-    assert_eq!(prove(&token, &spliced), Err(Flaw::Proof("has a bad signature")));
-    assert_eq!(prove(&token, &holder.sign(&json!({}))), Err(Flaw::Proof("has the wrong typ")));
+    assert_eq!(prove(&token, &spliced), Err(CredentialError::Proof("has a bad signature")));
+    assert_eq!(prove(&token, &holder.sign(&json!({}))), Err(CredentialError::Proof("has the wrong typ")));
     assert!(prove(&judge(json!({}), rules()).unwrap(), &own).is_err());
 }
 

@@ -1,5 +1,5 @@
 use gate_identity::{
-    Detached, Flaw, Identity, KeyError, KeySet, Principal, Secret, SigningKeys, Token, TokenRules,
+    CredentialError, Detached, Identity, KeyError, KeySet, Principal, Secret, SigningKeys, Token, TokenRules,
 };
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ fn pem() -> Secret {
     SigningKeys::generate_pem().unwrap()
 }
 
-fn as_the_agent(jwt: &str, keys: &SigningKeys) -> Result<Token, Flaw> {
+fn as_the_agent(jwt: &str, keys: &SigningKeys) -> Result<Token, CredentialError> {
     let rules = TokenRules { issuer: GATE.into(), audiences: vec!["invoices".into()], ..rules() };
     verify(jwt, &serde_json::from_str(keys.jwks()).unwrap(), rules)
 }
@@ -52,7 +52,7 @@ fn the_first_key_signs_and_all_are_published() {
     let signed_by = |keys| identity_token(keys, &Principal::of_key("a"), None);
     assert!(as_the_agent(&signed_by(&before), &during).is_ok());
     assert!(as_the_agent(&signed_by(&during), &after).is_ok());
-    assert_eq!(as_the_agent(&signed_by(&before), &after).err(), Some(Flaw::UnknownKey));
+    assert_eq!(as_the_agent(&signed_by(&before), &after).err(), Some(CredentialError::UnknownKey));
     assert!(!during.jwks().contains(r#""d""#));
     assert_eq!(SigningKeys::from_pems(&[pem(), Secret::new("x")]).err(), Some(KeyError::NotASigningKey));
     assert_eq!(SigningKeys::from_pems(&[]).err(), Some(KeyError::NoKey));
@@ -64,7 +64,7 @@ fn a_detached_signature_covers_its_payload() {
     let signature = keys.sign_detached(b"{}", "https://gate.example.com/.well-known/jwks.json").unwrap();
     let public = KeySet::parse(keys.jwks().as_bytes()).unwrap();
     assert_eq!(public.verify_detached(&signature, b"{}"), Ok(()));
-    assert_eq!(public.verify_detached(&signature, b"{ }"), Err(Flaw::Signature));
+    assert_eq!(public.verify_detached(&signature, b"{ }"), Err(CredentialError::Signature));
 }
 
 #[test]

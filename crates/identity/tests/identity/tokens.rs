@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use gate_identity::testing::{Signer, claims, with};
-use gate_identity::{Flaw, KeyError, KeySet, Token, TokenRules};
+use gate_identity::{CredentialError, KeyError, KeySet, Token, TokenRules};
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ fn valid() -> Value {
     claims(ISSUER, json!({}))
 }
 
-fn flaw(jwt: &str, jwks: &Value) -> Option<Flaw> {
+fn flaw(jwt: &str, jwks: &Value) -> Option<CredentialError> {
     verify(jwt, jwks, rules()).err()
 }
 
@@ -24,7 +24,10 @@ fn each_algorithm_verifies_and_covers_the_claims() {
         let jwt = signer.sign(&valid());
         assert_eq!(verify(&jwt, &signer.jwks(), rules()).unwrap().subject(), "alice", "{algorithm}");
         let parts: Vec<_> = jwt.split('.').collect();
-        assert_eq!(flaw(&[parts[0], &forged, parts[2]].join("."), &signer.jwks()), Some(Flaw::Signature));
+        assert_eq!(
+            flaw(&[parts[0], &forged, parts[2]].join("."), &signer.jwks()),
+            Some(CredentialError::Signature)
+        );
     }
 }
 
@@ -35,17 +38,17 @@ fn a_token_cannot_choose_its_algorithm() {
     for none in ["none", "None", ""] {
         let jwt = signer.sign_with(json!({ "alg": none }), &valid());
         let unsigned = format!("{}.", jwt.rsplit_once('.').unwrap().0);
-        assert_eq!(flaw(&unsigned, &signer.jwks()), Some(Flaw::Algorithm));
+        assert_eq!(flaw(&unsigned, &signer.jwks()), Some(CredentialError::Algorithm));
     }
     let public_key_as_secret = EncodingKey::from_secret(signer.jwk().to_string().as_bytes());
     let hmac = jsonwebtoken::encode(&Header::default(), &valid(), &public_key_as_secret.unwrap()).unwrap();
-    assert_eq!(flaw(&hmac, &signer.jwks()), Some(Flaw::Algorithm));
+    assert_eq!(flaw(&hmac, &signer.jwks()), Some(CredentialError::Algorithm));
 
     let declaring = |alg: Value| json!({ "keys": [with(signer.jwk(), json!({ "alg": alg }))] });
-    assert_eq!(flaw(&signer.sign(&valid()), &declaring(json!("PS256"))), Some(Flaw::Signature));
+    assert_eq!(flaw(&signer.sign(&valid()), &declaring(json!("PS256"))), Some(CredentialError::Signature));
     assert_eq!(flaw(&signer.sign(&valid()), &declaring(Value::Null)), None);
     let critical = signer.sign_with(json!({ "crit": ["b64"] }), &valid());
-    assert_eq!(flaw(&critical, &signer.jwks()), Some(Flaw::Critical));
+    assert_eq!(flaw(&critical, &signer.jwks()), Some(CredentialError::Critical));
 }
 
 #[test]
@@ -53,8 +56,14 @@ fn a_token_cannot_choose_its_key() {
     let (issuer, stranger) = (Signer::new("ES256", "k"), Signer::new("ES256", "k"));
     let own_key = json!({ "jwk": stranger.jwk(), "jku": "https://keys.example.net/" });
     assert_eq!(flaw(&issuer.sign_with(own_key.clone(), &valid()), &issuer.jwks()), None);
-    assert_eq!(flaw(&stranger.sign_with(own_key, &valid()), &issuer.jwks()), Some(Flaw::Signature));
-    assert_eq!(flaw(&Signer::new("ES256", "new").sign(&valid()), &issuer.jwks()), Some(Flaw::UnknownKey));
+    assert_eq!(
+        flaw(&stranger.sign_with(own_key, &valid()), &issuer.jwks()),
+        Some(CredentialError::Signature)
+    );
+    assert_eq!(
+        flaw(&Signer::new("ES256", "new").sign(&valid()), &issuer.jwks()),
+        Some(CredentialError::UnknownKey)
+    );
     assert_eq!(flaw(&issuer.sign_with(json!({ "kid": null }), &valid()), &issuer.jwks()), None);
 }
 
@@ -63,32 +72,32 @@ fn what_is_not_three_parts_of_base64url_is_refused() {
     let signer = Signer::new("ES256", "k");
     let jwt = signer.sign(&valid());
     for broken in ["", ".", "..", "a.b.c", &format!("{jwt}.x"), &format!(" {jwt}")] {
-        assert_eq!(flaw(broken, &signer.jwks()), Some(Flaw::Malformed), "{broken}");
+        assert_eq!(flaw(broken, &signer.jwks()), Some(CredentialError::Malformed), "{broken}");
     }
-    assert_eq!(flaw(&format!("{jwt}="), &signer.jwks()), Some(Flaw::Signature));
+    assert_eq!(flaw(&format!("{jwt}="), &signer.jwks()), Some(CredentialError::Signature));
 }
 
 #[test]
 fn required_claims_and_times_are_checked() {
     for (changes, expected) in [
-        (json!({ "iss": null }), Some(Flaw::Claim("iss"))),
-        (json!({ "iss": format!("{ISSUER}/") }), Some(Flaw::Issuer)),
-        (json!({ "aud": null }), Some(Flaw::Claim("aud"))),
-        (json!({ "aud": "account" }), Some(Flaw::Audience)),
+        (json!({ "iss": null }), Some(CredentialError::Claim("iss"))),
+        (json!({ "iss": format!("{ISSUER}/") }), Some(CredentialError::Issuer)),
+        (json!({ "aud": null }), Some(CredentialError::Claim("aud"))),
+        (json!({ "aud": "account" }), Some(CredentialError::Audience)),
         (json!({ "aud": ["account", "a2a-gate"] }), None),
-        (json!({ "sub": null }), Some(Flaw::Claim("subject"))),
-        (json!({ "sub": "" }), Some(Flaw::Claim("subject"))),
+        (json!({ "sub": null }), Some(CredentialError::Claim("subject"))),
+        (json!({ "sub": "" }), Some(CredentialError::Claim("subject"))),
         (json!({ "sub": "x".repeat(1024) }), None),
-        (json!({ "sub": "x".repeat(1025) }), Some(Flaw::Claim("subject"))),
-        (json!({ "exp": null }), Some(Flaw::Claim("exp"))),
-        (json!({ "exp": "never" }), Some(Flaw::Claim("exp"))),
-        (json!({ "exp": -1 }), Some(Flaw::Claim("exp"))),
+        (json!({ "sub": "x".repeat(1025) }), Some(CredentialError::Claim("subject"))),
+        (json!({ "exp": null }), Some(CredentialError::Claim("exp"))),
+        (json!({ "exp": "never" }), Some(CredentialError::Claim("exp"))),
+        (json!({ "exp": -1 }), Some(CredentialError::Claim("exp"))),
         (json!({ "exp": 1e300 }), None),
         (json!({ "exp": NOW as f64 - 29.5 }), None),
-        (json!({ "exp": NOW - 30 }), Some(Flaw::Expired)),
+        (json!({ "exp": NOW - 30 }), Some(CredentialError::Expired)),
         (json!({ "nbf": NOW + 30 }), None),
-        (json!({ "nbf": NOW + 31 }), Some(Flaw::Early)),
-        (json!({ "nbf": "now" }), Some(Flaw::Claim("nbf"))),
+        (json!({ "nbf": NOW + 31 }), Some(CredentialError::Early)),
+        (json!({ "nbf": "now" }), Some(CredentialError::Claim("nbf"))),
     ] {
         assert_eq!(judge(changes.clone(), rules()).err(), expected, "{changes}");
     }
@@ -144,12 +153,12 @@ fn an_introspected_token_must_be_an_active_access_token_for_us() {
     for (changes, expected) in [
         (json!({}), None),
         (json!({ "iss": null, "token_type": "bearer" }), None),
-        (json!({ "active": false }), Some(Flaw::Inactive)),
-        (json!({ "active": "true" }), Some(Flaw::Inactive)),
-        (json!({ "token_use": "refresh_token" }), Some(Flaw::Inactive)),
-        (json!({ "iss": "https://other.example.com" }), Some(Flaw::Issuer)),
-        (json!({ "aud": null }), Some(Flaw::Claim("aud"))),
-        (json!({ "token_type": "DPoP" }), Some(Flaw::Claim("cnf"))),
+        (json!({ "active": false }), Some(CredentialError::Inactive)),
+        (json!({ "active": "true" }), Some(CredentialError::Inactive)),
+        (json!({ "token_use": "refresh_token" }), Some(CredentialError::Inactive)),
+        (json!({ "iss": "https://other.example.com" }), Some(CredentialError::Issuer)),
+        (json!({ "aud": null }), Some(CredentialError::Claim("aud"))),
+        (json!({ "token_type": "DPoP" }), Some(CredentialError::Claim("cnf"))),
     ] {
         let answer = with(claims(ISSUER, json!({ "active": true })), changes.clone());
         assert_eq!(Token::introspected(answer, &Arc::new(rules()), at(NOW)).err(), expected, "{changes}");
@@ -164,13 +173,16 @@ fn a_token_of_another_kind_is_no_access_token() {
         assert_eq!(typed(typ), None, "{typ}");
     }
     for typ in ["logout+jwt", "application/secevent+jwt", "dpop+jwt"] {
-        assert_eq!(typed(typ), Some(Flaw::Kind), "{typ}");
+        assert_eq!(typed(typ), Some(CredentialError::Kind), "{typ}");
     }
     for (changes, expected) in [
         (json!({ "typ": "Bearer" }), None),
-        (json!({ "typ": "Refresh" }), Some(Flaw::Kind)),
-        (json!({ "typ": "ID" }), Some(Flaw::Kind)),
-        (json!({ "events": { "http://schemas.openid.net/event/backchannel-logout": {} } }), Some(Flaw::Kind)),
+        (json!({ "typ": "Refresh" }), Some(CredentialError::Kind)),
+        (json!({ "typ": "ID" }), Some(CredentialError::Kind)),
+        (
+            json!({ "events": { "http://schemas.openid.net/event/backchannel-logout": {} } }),
+            Some(CredentialError::Kind),
+        ),
     ] {
         assert_eq!(judge(changes.clone(), rules()).err(), expected, "{changes}");
         let answer = with(claims(ISSUER, json!({ "active": true })), changes);
@@ -181,7 +193,7 @@ fn a_token_of_another_kind_is_no_access_token() {
 #[test]
 fn a_null_in_an_introspection_answer_counts_as_absent() {
     for (field, expected) in
-        [("nbf", None), ("cnf", None), ("token_type", None), ("exp", Some(Flaw::Claim("exp")))]
+        [("nbf", None), ("cnf", None), ("token_type", None), ("exp", Some(CredentialError::Claim("exp")))]
     {
         let mut answer = claims(ISSUER, json!({ "active": true }));
         answer[field] = Value::Null;

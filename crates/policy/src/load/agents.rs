@@ -14,8 +14,8 @@ use super::reader::{Reader, Report};
 use super::yaml::Node;
 use super::{credentials, headers};
 use crate::{
-    Action, Agent, CardTrust, Credential, Endpoint, Exposure, Handoff, Limits, Listen, Origin, Origins,
-    Owner, Ownership,
+    Action, Agent, ArtifactContracts, CardTrust, Credential, Endpoint, Exposure, Limits, Listen, Origin,
+    Origins, Owner, Ownership,
 };
 
 pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Limits) -> Vec<Arc<Agent>> {
@@ -30,7 +30,7 @@ pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Lim
         check_combinations(reader, body, &urls);
         let artifacts = contracts.handoff(body);
         // Observing changes no reply.
-        let enforced = artifacts.as_ref().is_some_and(|Handoff { entries, .. }| {
+        let enforced = artifacts.as_ref().is_some_and(|ArtifactContracts { entries, .. }| {
             entries.is_empty() || entries.iter().any(|entry| !entry.contract.observe)
         });
         let exposed = if enforced { Exposure::NONE } else { Exposure::ALL };

@@ -8,7 +8,9 @@ use super::reader::{Reader, Report};
 use super::schemas;
 use super::yaml::Node;
 use crate::contract::is_token;
-use crate::{ArtifactEntry, Contract, Glob, Handoff, HostPatterns, MediaTypes, Origin, PartFilter, Schema};
+use crate::{
+    ArtifactContracts, ArtifactEntry, Contract, Glob, HostPatterns, MediaTypes, Origin, PartFilter, Schema,
+};
 
 /// Compiles each schema file once, however many contracts name it.
 pub(super) struct Contracts<'r> {
@@ -53,13 +55,16 @@ impl<'r> Contracts<'r> {
         }
     }
 
-    pub(super) fn handoff(&mut self, agent: &Node) -> Option<Handoff> {
+    pub(super) fn handoff(&mut self, agent: &Node) -> Option<ArtifactContracts> {
         let entries = agent.get("artifacts")?.items().iter().map(|section| ArtifactEntry {
             name: section.get("name").and_then(Node::text).map(Glob::new),
             required: self.reader.flag(section, "required"),
             contract: self.contract(section),
         });
-        Some(Handoff { entries: entries.collect(), drop_unmatched: agent.says("unmatched", "drop") })
+        Some(ArtifactContracts {
+            entries: entries.collect(),
+            drop_unmatched: agent.says("unmatched", "drop"),
+        })
     }
 
     pub(super) fn part_filters(&self, agent: &Node) -> Vec<PartFilter> {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json, json};
 use super::keys::POLICY;
 use super::reader::{Reader, Report};
 use super::yaml::{Node, Value};
-use crate::fault::nearest;
+use crate::diagnostic::nearest;
 
 pub(crate) struct Key {
     pub(super) name: &'static str,

@@ -4,7 +4,7 @@ use jsonschema::Draft;
 
 use super::reader::{Reader, Report};
 use super::yaml::{Node, Value};
-use crate::fault::near_match;
+use crate::diagnostic::near_match;
 
 /// Keywords whose value is a schema or a list of schemas.
 #[rustfmt::skip]

@@ -10,9 +10,9 @@ use crate::scope::{Entry, Selection};
 use crate::{Action, Caller, Policy};
 
 /// A rule that is denied on this many agents is assumed to apply on some other, to keep loading linear.
-const MOST_AGENTS: usize = 32;
+const MAX_AGENTS: usize = 32;
 /// The skills of a rule are tried for this many of its callers, on as many of its agents.
-const MOST_TRIED: usize = 8;
+const MAX_TRIED: usize = 8;
 
 pub(super) fn warn(defined: &Defined, policy: &Policy, rule_sections: &[&Node]) {
     let reader = defined.reader;
@@ -109,7 +109,7 @@ fn gives_access(policy: &Policy, entry: &Entry<Rule>, caller: usize) -> bool {
         let allowed = |action: Action| {
             entry.item.allow.grants(action) && policy.authorize(&caller, agent, action).is_ok()
         };
-        tried >= MOST_AGENTS || agent.actions().any(allowed)
+        tried >= MAX_AGENTS || agent.actions().any(allowed)
     })
 }
 
@@ -126,9 +126,9 @@ fn overridden_key(policy: &Policy, entry: &Entry<Rule>) -> Option<&'static str> 
             permit.show_skills().is_none().then_some("show_skills").or(unasked.then_some("require_skill"))
         })
     };
-    let mut keys = entry.callers.indices(policy.directory.groups.len()).take(MOST_TRIED).map(|caller| {
+    let mut keys = entry.callers.indices(policy.directory.groups.len()).take(MAX_TRIED).map(|caller| {
         let caller = alone(policy, caller)?;
-        entry.agents.indices(policy.agents.len()).take(MOST_TRIED).find_map(|agent| on_agent(&caller, agent))
+        entry.agents.indices(policy.agents.len()).take(MAX_TRIED).find_map(|agent| on_agent(&caller, agent))
     });
     match entry.callers {
         // A rule for everyone is a floor, above which some callers are meant to rise.

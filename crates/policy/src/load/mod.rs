@@ -36,9 +36,9 @@ use yaml::Node;
 
 use crate::directory::Directory;
 use crate::mounts::Mounts;
-use crate::{Audit, Faults, Policy, Severity, Telemetry};
+use crate::{Audit, Diagnostics, Policy, Severity, Telemetry};
 
-const MOST_WORKERS: usize = 1024;
+const MAX_WORKERS: usize = 1024;
 
 /// What a policy is loaded for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ pub enum Mode {
 }
 
 /// Loads the policy at `path`, or reports everything that is wrong with it.
-pub fn load(path: &Path, mode: Mode) -> Result<Policy, Faults> {
+pub fn load(path: &Path, mode: Mode) -> Result<Policy, Diagnostics> {
     let reader = Reader::new(mode);
     match reader.read_text(path) {
         Ok(text) => compile(reader, path, &text),
@@ -62,11 +62,11 @@ pub fn load(path: &Path, mode: Mode) -> Result<Policy, Faults> {
 }
 
 /// Loads `text` as if it were the file `policy.yaml` in `folder`.
-pub fn load_text(text: &str, folder: &Path, mode: Mode) -> Result<Policy, Faults> {
+pub fn load_text(text: &str, folder: &Path, mode: Mode) -> Result<Policy, Diagnostics> {
     compile(Reader::new(mode), &folder.join("policy.yaml"), text)
 }
 
-fn compile(reader: Reader, path: &Path, text: &str) -> Result<Policy, Faults> {
+fn compile(reader: Reader, path: &Path, text: &str) -> Result<Policy, Diagnostics> {
     let policy = reader.parse_required(path, text).and_then(|root| build(&reader, path, root));
     let faults = reader.finish();
     match policy {
@@ -113,13 +113,13 @@ fn build(reader: &Reader, path: &Path, root: Node) -> Option<Policy> {
     let rule_sections = sections("rules");
     let tests: Vec<_> =
         sections("tests").into_iter().filter_map(|section| Test::read(&defined, section)).collect();
-    let workers = |text: &str| text.parse().ok().filter(|count| (1..=MOST_WORKERS).contains(count));
+    let workers = |text: &str| text.parse().ok().filter(|count| (1..=MAX_WORKERS).contains(count));
     let policy = Policy {
         admin: root.get("admin").map(|section| settings::admin(reader, section, &listen)),
         listen,
         workers: root
             .get("workers")
-            .and_then(|node| reader.scalar(node, &format!("a number from 1 to {MOST_WORKERS}"), workers)),
+            .and_then(|node| reader.scalar(node, &format!("a number from 1 to {MAX_WORKERS}"), workers)),
         state: settings::state(reader, root),
         audit: Audit { file: root.get("audit").and_then(|section| reader.path(section.get("file")?)) },
         telemetry: Telemetry {
@@ -132,7 +132,7 @@ fn build(reader: &Reader, path: &Path, root: Node) -> Option<Policy> {
         written: written::read(&agent_names, &issuer_names),
         sources: Vec::new(),
         includes,
-        warnings: Faults::default(),
+        warnings: Diagnostics::default(),
         tests_passed: tests.len(),
         directory: Directory::new(groups, issuers.iter().map(|issuer| Arc::clone(&issuer.rules.name))),
         issuers,

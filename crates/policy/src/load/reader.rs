@@ -13,13 +13,13 @@ use foldhash::HashSet;
 
 use super::Mode;
 use super::yaml::{self, At, Node, Value};
-use crate::fault::{near_match, visible};
-use crate::{Fault, Faults, Place, Severity};
+use crate::diagnostic::{near_match, visible};
+use crate::{Diagnostic, Diagnostics, Place, Severity};
 
 /// Ten times what a policy of 1,000 agents, 10,000 callers and 10,000 rules needs.
 const LARGEST_FILE: u64 = 16 << 20;
 /// Each hint compares a name with every other, so a file full of faults gets only so many.
-const MOST_HINTS: usize = 200;
+const MAX_HINTS: usize = 200;
 /// Lines longer than this, in bytes, are not quoted.
 const LONGEST_EXCERPT: usize = 1000;
 
@@ -94,7 +94,7 @@ impl Reader {
         let mut report = Report::error(node.at, format!("unknown {kind} `{written}`"));
         if written.contains(',') {
             report = report.help(format!("a list goes in brackets: `[{written}]`"));
-        } else if self.reports.borrow().len() < MOST_HINTS {
+        } else if self.reports.borrow().len() < MAX_HINTS {
             let few: Vec<_> = known.clone().into_iter().take(13).collect();
             let listing =
                 (1..=12).contains(&few.len()).then(|| format!("expected one of: {}", few.join(", ")));
@@ -179,12 +179,12 @@ impl Reader {
         Some(root)
     }
 
-    pub(super) fn finish(self) -> Faults {
+    pub(super) fn finish(self) -> Diagnostics {
         let mut reports = self.reports.take();
         // What an alias repeats is judged once for each use.
         reports.sort();
         reports.dedup();
-        let list = reports.into_iter().map(|report| Fault {
+        let list = reports.into_iter().map(|report| Diagnostic {
             severity: if report.warning { Severity::Warning } else { Severity::Error },
             message: visible(&report.message),
             place: self.place(report.at),
@@ -194,7 +194,7 @@ impl Reader {
         let mut files = self.sources.take();
         files.sort();
         files.dedup();
-        Faults { list: list.collect(), files }
+        Diagnostics { list: list.collect(), files }
     }
 
     fn place(&self, at: At) -> Place {

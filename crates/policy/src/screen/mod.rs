@@ -41,7 +41,7 @@ pub struct Notes {
 }
 
 /// A long stream can breach one contract many times over.
-const MOST_OBSERVED: usize = 16;
+const MAX_OBSERVED: usize = 16;
 
 impl Screen<'_> {
     /// Judges what a call sends. `continues` says that its message continues a task.
@@ -70,7 +70,7 @@ impl Screen<'_> {
         if !observe {
             return Err(cause);
         }
-        if self.notes.observed.len() < MOST_OBSERVED && !self.notes.observed.contains(&cause) {
+        if self.notes.observed.len() < MAX_OBSERVED && !self.notes.observed.contains(&cause) {
             self.notes.observed.push(cause);
         }
         Ok(())

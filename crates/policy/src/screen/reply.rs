@@ -2,14 +2,14 @@
 
 use gate_protocol::json::{Document, Kind, New, NodeId};
 use gate_protocol::{
-    Artifact, ItemKind, MOST_ARTIFACTS, Part, Parts, Reason, Refusal, Reply, Seams, TaskState,
+    Artifact, ItemKind, MAX_ARTIFACTS, Part, Parts, Reason, Refusal, Reply, Seams, TaskState,
 };
 use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::assembly::{Assembly, is_due};
 use super::{Assemblies, Screen};
-use crate::{ArtifactEntry, Contract, Exposure, Handoff, PartFilter};
+use crate::{ArtifactContracts, ArtifactEntry, Contract, Exposure, PartFilter};
 
 /// What becomes of a reply that was not refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -250,8 +250,8 @@ impl Assemblies {
 
     fn keep(&mut self, key: String, assembly: Assembly) -> Result<(), String> {
         self.take(&key);
-        if self.by_key.len() >= MOST_ARTIFACTS {
-            return Err(format!("a stream has more than {MOST_ARTIFACTS} artifacts"));
+        if self.by_key.len() >= MAX_ARTIFACTS {
+            return Err(format!("a stream has more than {MAX_ARTIFACTS} artifacts"));
         }
         self.held += key.len() + assembly.held();
         self.by_key.insert(key, assembly);
@@ -259,7 +259,7 @@ impl Assemblies {
     }
 }
 
-impl Handoff {
+impl ArtifactContracts {
     /// Whether every entry only records its breaches.
     fn is_observed(&self) -> bool {
         !self.entries.is_empty() && self.entries.iter().all(|entry| entry.contract.observe)

@@ -1,6 +1,6 @@
 //! Puts a policy test's sample through the checks that live replies get.
 
-use gate_protocol::{Answer, Binding, Dialect, Form, Reason, Refusal, Version};
+use gate_protocol::{Answer, Binding, Dialect, Reason, Refusal, ReplyFormat, Version};
 use gate_sanitize::Cleaner;
 
 use super::{Notes, Screen};
@@ -13,7 +13,8 @@ pub fn judge_sample(agent: &Agent, name: Option<&str>, part: &str) -> Result<(),
         r#"{{"id":"sample","status":{{"state":"TASK_STATE_INPUT_REQUIRED"}},"artifacts":[{{"artifactId":"sample","name":{},"parts":[{part}]}}]}}"#,
         serde_json::Value::from(name),
     );
-    let (limits, form) = (Limits::default(), Form::bare_task(Dialect::new(Version::V1_0, Binding::JsonRpc)));
+    let (limits, form) =
+        (Limits::default(), ReplyFormat::bare_task(Dialect::new(Version::V1_0, Binding::JsonRpc)));
     let Answer::Result(envelope) = Answer::parse(&form, task.as_bytes(), limits.json())? else {
         return Err(Reason::InvalidReply.because("the sample is not an artifact"));
     };

@@ -5,7 +5,7 @@ use gate_policy::MediaTypes;
 use super::*;
 
 /// Loads a policy whose contract is the first of `files`, and which expects `good` to pass and `bad` to fail.
-fn contract(files: &[(&str, &str)], good: &str, bad: &str) -> Result<Policy, Faults> {
+fn contract(files: &[(&str, &str)], good: &str, bad: &str) -> Result<Policy, Diagnostics> {
     let text = format!(
         "{HEAD}{ANYONE}agents: {{ x: {{ url: 'http://x:1', artifacts: {{ schema: '{}' }} }} }}
 rules: {{ callers: a, agents: x, allow: all }}

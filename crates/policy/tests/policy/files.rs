@@ -5,7 +5,7 @@ use gate_protocol::Version;
 
 use super::*;
 
-fn load_bytes(bytes: &[u8]) -> Result<Policy, Faults> {
+fn load_bytes(bytes: &[u8]) -> Result<Policy, Diagnostics> {
     let folder = folder(&[]);
     fs::write(folder.path().join("p.yaml"), bytes).unwrap();
     load(&folder.path().join("p.yaml"), Mode::Check)

@@ -17,7 +17,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use gate_identity::{KeyDigest, Proven, testing};
-use gate_policy::{Caller, Faults, Mode, Policy, load_text};
+use gate_policy::{Caller, Diagnostics, Mode, Policy, load_text};
 use http::HeaderMap;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -38,7 +38,7 @@ agents: { x: { url: 'http://x:1', extension_methods: [x/ping] }, y: { url: 'http
 /// One line: a caller, for tests that are about something else.
 const ANYONE: &str = "callers: { a: { jwt: { issuer: corp } } }\n";
 
-fn try_load(body: &str) -> Result<Policy, Faults> {
+fn try_load(body: &str) -> Result<Policy, Diagnostics> {
     load_text(&format!("{HEAD}{body}"), Path::new(""), Mode::Check)
 }
 
@@ -47,12 +47,12 @@ fn policy(body: &str) -> Policy {
 }
 
 /// A policy with one agent, `x`, that has these keys.
-fn try_agent(keys: &str) -> Result<Policy, Faults> {
+fn try_agent(keys: &str) -> Result<Policy, Diagnostics> {
     try_load(&format!("{ANYONE}agents: {{ x: {{ url: 'http://x:1', {keys} }} }}"))
 }
 
 #[track_caller]
-fn assert_refused(loaded: Result<Policy, Faults>, words: &str) {
+fn assert_refused(loaded: Result<Policy, Diagnostics>, words: &str) {
     let Err(faults) = loaded else { panic!("loaded, but should have said {words:?}") };
     assert!(faults.to_string().contains(words), "expected {words:?} in:\n{faults}");
 }

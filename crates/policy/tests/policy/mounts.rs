@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn mounted(agents: &[(&str, &str)]) -> Result<Policy, Faults> {
+fn mounted(agents: &[(&str, &str)]) -> Result<Policy, Diagnostics> {
     let agents: Vec<_> =
         agents.iter().map(|(name, keys)| format!("{name}: {{ url: 'http://x:1', {keys} }}")).collect();
     try_load(&format!("{ANYONE}agents: {{ {} }}", agents.join(", ")))

@@ -1,8 +1,8 @@
 //! The JSON-RPC envelope of a request.
 
+use crate::decode::{Decoder, Field, Type, field};
 use crate::json::{Kind, New, NodeId};
-use crate::lower::{Field, Lowering, Type, field};
-use crate::{Binding, Dialect, Form, Method, Reason, Refusal, Version};
+use crate::{Binding, Dialect, Method, Reason, Refusal, ReplyFormat, Version};
 
 pub(super) struct Envelope {
     pub(super) method: Method,
@@ -23,12 +23,12 @@ const ENVELOPE: [Field; 4] = [
 /// JavaScript rounds integers above this.
 const LARGEST_ID: u64 = 1 << 53;
 
-impl Lowering<'_, '_> {
+impl Decoder<'_, '_> {
     pub(super) fn envelope(
         &mut self,
         version: Result<Version, Refusal>,
         extensions: &[String],
-        form: &mut Form,
+        form: &mut ReplyFormat,
     ) -> Result<Envelope, Refusal> {
         let invalid = |cause: &'static str| Reason::InvalidRequest.because(cause);
         if self.doc.kind(NodeId::ROOT) == Kind::List {

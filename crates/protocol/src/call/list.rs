@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
+use crate::decode::{Decoder, Field, Subject, Type, field, malformed, parse_time};
 use crate::json::NodeId;
-use crate::lower::{Field, Lowering, Subject, Type, field, malformed, parse_time};
 use crate::{Refusal, TaskState};
 
 /// What a list asks for, apart from its context.
@@ -38,7 +38,7 @@ const LIST: [Field; 8] = [
 const DEFAULT_PAGE: i32 = 50;
 const LARGEST_PAGE: i32 = 100;
 
-impl Lowering<'_, '_> {
+impl Decoder<'_, '_> {
     pub(super) fn list(
         &mut self,
         node: NodeId,

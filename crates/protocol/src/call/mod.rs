@@ -13,9 +13,9 @@ use gate_sanitize::Cleaner;
 pub use list::ListQuery;
 pub use rest::{RestPath, Route, check_path};
 
+use crate::decode::{Decoder, Message, Subject, WebhookConfig, rewrite_list};
 use crate::json::{Document, JsonLimits, Kind, New, NodeId};
-use crate::lower::{Lowering, Message, Subject, WebhookConfig, rewrite_list};
-use crate::{Binding, Dialect, Form, Method, Reason, Refusal, Version};
+use crate::{Binding, Dialect, Method, Reason, Refusal, ReplyFormat, Version};
 
 /// One request. Checks read and rewrite it through these methods, and never learn its dialect.
 #[derive(Debug)]
@@ -76,15 +76,15 @@ impl<'s> Call<'s> {
         extensions: &[String],
         json: &'s [u8],
         limits: JsonLimits,
-        form: &mut Form,
+        form: &mut ReplyFormat,
     ) -> Result<Self, Refusal> {
         let mut doc = Document::parse(json, limits)?;
-        let mut lowering = Lowering::new(&mut doc, form.dialect.shape(), limits);
+        let mut decoder = Decoder::new(&mut doc, form.dialect.flavor(), limits);
         let (mut subject, mut verb) = (Subject::default(), http::Method::POST);
         let (mut tenant, mut extension, mut params, mut unanswerable) = (None, None, NodeId::ROOT, None);
         let method = match target {
             Target::JsonRpc(version) => {
-                let envelope = lowering.envelope(version, extensions, form)?;
+                let envelope = decoder.envelope(version, extensions, form)?;
                 (params, extension, unanswerable) =
                     (envelope.params, envelope.extension, envelope.unanswerable);
                 envelope.method
@@ -100,9 +100,9 @@ impl<'s> Call<'s> {
             }
         };
         form.method = Some(method);
-        lowering.shape = form.dialect.shape();
-        let params::Params { context, message, list } = lowering.params(params, method, &mut subject)?;
-        if let Some(written) = lowering.owned(subject.tenant)
+        decoder.flavor = form.dialect.flavor();
+        let params::Params { context, message, list } = decoder.params(params, method, &mut subject)?;
+        if let Some(written) = decoder.owned(subject.tenant)
             && *tenant.get_or_insert_with(|| written.clone()) != written
         {
             return Err(Reason::InvalidParams.because("the tenant is given twice, with two values"));
@@ -120,7 +120,7 @@ impl<'s> Call<'s> {
         task: &str,
         history: Option<i32>,
         tenant: Option<&str>,
-    ) -> Result<(Outgoing, Form), Refusal> {
+    ) -> Result<(Outgoing, ReplyFormat), Refusal> {
         let mut params = serde_json::Map::new();
         match dialect {
             Dialect { binding: Binding::Rest, .. } => None,
@@ -140,7 +140,7 @@ impl<'s> Call<'s> {
             Binding::Rest => (Target::Rest(RestPath::lookup(dialect.version, task)), params.into()),
             Binding::Grpc => (Target::Grpc(dialect.version, Method::Get), params.into()),
         };
-        let (json, mut form) = (Bytes::from(json.to_string()), Form::new(dialect));
+        let (json, mut form) = (Bytes::from(json.to_string()), ReplyFormat::new(dialect));
         let outgoing = Call::parse(target, &[], &json, JsonLimits::default(), &mut form)?.encode(tenant)?;
         Ok((outgoing.sharing(&json), form))
     }

@@ -1,9 +1,9 @@
 //! The parameters of each method.
 
 use super::ListQuery;
-use crate::dialect::Shape;
+use crate::decode::{Decoder, Field, Message, Subject, Type, field, forbid, malformed, required};
+use crate::dialect::JsonFlavor;
 use crate::json::NodeId;
-use crate::lower::{Field, Lowering, Message, Subject, Type, field, forbid, malformed, required};
 use crate::{Method, Refusal};
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ const CONFIGURATION: [Field; 7] = [
 const EXTENSION: [Field; 3] =
     [field("tenant", Type::Id), field("taskId", Type::Id), field("contextId", Type::Id)];
 
-impl Lowering<'_, '_> {
+impl Decoder<'_, '_> {
     pub(super) fn params(
         &mut self,
         node: NodeId,
@@ -98,7 +98,7 @@ impl Lowering<'_, '_> {
             Some(configuration) => self.read(configuration, "`configuration`", &CONFIGURATION)?,
             None => Default::default(),
         };
-        let context = if self.shape == Shape::Types {
+        let context = if self.flavor == JsonFlavor::V01 {
             forbid(self.doc, message.task.or(message.context))?;
             subject.note_task(self.doc, Some(required(id, "id")?))?;
             session
@@ -110,15 +110,15 @@ impl Lowering<'_, '_> {
         };
         let continues = subject.task.is_some();
         let webhooks = [
-            (Shape::Current, current),
-            (Shape::Kinds, kinds),
-            (Shape::OldProto, old_proto),
-            (Shape::Types, oldest_webhook),
+            (JsonFlavor::V1, current),
+            (JsonFlavor::V03JsonRpc, kinds),
+            (JsonFlavor::V03Proto, old_proto),
+            (JsonFlavor::V01, oldest_webhook),
         ];
-        for (shape, webhook) in webhooks {
+        for (flavor, webhook) in webhooks {
             match webhook {
                 Some(empty) if self.doc.first(empty).is_none() => self.doc.remove(empty),
-                Some(webhook) if shape == self.shape => self.attach_webhook(webhook, subject)?,
+                Some(webhook) if flavor == self.flavor => self.attach_webhook(webhook, subject)?,
                 foreign => forbid(self.doc, foreign)?,
             }
         }

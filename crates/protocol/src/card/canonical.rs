@@ -12,7 +12,7 @@ use Kind::{Any, Each, Entries, Object, Unless};
 
 /// One way to turn a card into the payload of a signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum CanonicalForm {
     /// As the 1.0 SDKs for Python and JavaScript do.
     Current,
     /// As the 0.3 SDK for Python does.
@@ -21,7 +21,7 @@ pub enum Form {
     Whole,
 }
 
-impl Form {
+impl CanonicalForm {
     /// Every form.
     pub const ALL: [Self; 3] = [Self::Current, Self::Old, Self::Whole];
 

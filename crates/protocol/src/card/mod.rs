@@ -14,7 +14,7 @@ mod write;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use canonical::Form;
+pub use canonical::CanonicalForm;
 pub use conceal::Internal;
 pub use endpoint::{Endpoint, Site};
 pub use security::{Scheme, Security};

@@ -230,17 +230,20 @@ fn what_has_no_name_is_not_a_card() {
 fn payloads_match_the_official_sdks() {
     let vectors: Value = serde_json::from_str(include_str!("signature-vectors.json")).unwrap();
     let (current, old) = (&vectors["v1_0"], &vectors["v0_3"]);
-    assert_eq!(Form::Current.payload(&current["card"]).unwrap(), current["canonical"]);
-    assert_eq!(Form::Old.payload(&old["card"]).unwrap(), old["canonicalPython0_3_26"]);
+    assert_eq!(CanonicalForm::Current.payload(&current["card"]).unwrap(), current["canonical"]);
+    assert_eq!(CanonicalForm::Old.payload(&old["card"]).unwrap(), old["canonicalPython0_3_26"]);
 }
 
 #[test]
 fn a_hybrid_and_its_1_0_fields_sign_alike() {
     let card = read(&hybrid());
-    let payload = |form: Form, layout| form.payload(&written(&card, Some(layout))).unwrap();
-    assert_eq!(payload(Form::Current, Layout::Hybrid), payload(Form::Current, Layout::Current));
-    assert_eq!(payload(Form::Old, Layout::Hybrid), payload(Form::Old, Layout::Old));
-    assert!(payload(Form::Current, Layout::Old).contains("supportedInterfaces"));
+    let payload = |form: CanonicalForm, layout| form.payload(&written(&card, Some(layout))).unwrap();
+    assert_eq!(
+        payload(CanonicalForm::Current, Layout::Hybrid),
+        payload(CanonicalForm::Current, Layout::Current)
+    );
+    assert_eq!(payload(CanonicalForm::Old, Layout::Hybrid), payload(CanonicalForm::Old, Layout::Old));
+    assert!(payload(CanonicalForm::Current, Layout::Old).contains("supportedInterfaces"));
 }
 
 #[test]

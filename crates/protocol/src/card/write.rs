@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Capabilities, Card, Extension, Form, Security, Skill};
+use super::{CanonicalForm, Capabilities, Card, Extension, Security, Skill};
 use crate::{Binding, Dialect, Version};
 
 /// What one caller is told about reaching an agent through the gateway.
@@ -68,12 +68,12 @@ impl Layout {
     }
 
     /// The forms to sign, so that each SDK that reads this layout finds a signature to verify.
-    pub fn signed_forms(self) -> &'static [Form] {
+    pub fn signed_forms(self) -> &'static [CanonicalForm] {
         match self {
-            Self::Current => &[Form::Current],
-            Self::Hybrid => &[Form::Current, Form::Old],
-            Self::Old | Self::OldRest | Self::OldProto => &[Form::Old, Form::Current],
-            Self::Oldest => &[Form::Whole],
+            Self::Current => &[CanonicalForm::Current],
+            Self::Hybrid => &[CanonicalForm::Current, CanonicalForm::Old],
+            Self::Old | Self::OldRest | Self::OldProto => &[CanonicalForm::Old, CanonicalForm::Current],
+            Self::Oldest => &[CanonicalForm::Whole],
         }
     }
 }

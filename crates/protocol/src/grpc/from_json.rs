@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use jiter::{Jiter, JiterError, Peek};
 
 use super::schema::{Field, Fields, Kind, Rule, Seen};
-use super::wire::{Flaw, Writer};
+use super::wire::{WireError, Writer};
 
 /// Guards the stack. The text has already been held to the policy's own limit.
 const MAX_DEPTH: usize = 512;
 
 /// Appends the message to `out`, which is left as it was if that fails.
-pub(super) fn transcode(fields: Fields, json: &str, out: &mut Vec<u8>) -> Result<(), Flaw> {
+pub(super) fn transcode(fields: Fields, json: &str, out: &mut Vec<u8>) -> Result<(), WireError> {
     let start = out.len();
     out.reserve(json.len());
     let mut encoder =
@@ -25,7 +25,7 @@ pub(super) fn transcode(fields: Fields, json: &str, out: &mut Vec<u8>) -> Result
     result
 }
 
-impl From<JiterError> for Flaw {
+impl From<JiterError> for WireError {
     fn from(_: JiterError) -> Self {
         Self::Unfit
     }
@@ -38,7 +38,7 @@ struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    fn message(&mut self, fields: Fields) -> Result<(), Flaw> {
+    fn message(&mut self, fields: Fields) -> Result<(), WireError> {
         let find = |key: &str| fields.iter().enumerate().find(|(_, field)| field.name == key);
         let mut seen = Seen::default();
         let mut member = self.tokens.next_object()?.map(find);
@@ -47,7 +47,7 @@ impl Encoder<'_> {
             // Null means absent, except in the one type that can hold it.
             match known.filter(|(_, field)| peek != Peek::Null || matches!(field.kind, Kind::Value)) {
                 Some((index, field)) if seen.insert(index, field) => self.field(field)?,
-                Some(_) => return Err(Flaw::Ambiguous),
+                Some(_) => return Err(WireError::Ambiguous),
                 None => self.tokens.known_skip(peek)?,
             }
             member = self.tokens.next_key()?.map(find);
@@ -55,7 +55,7 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn field(&mut self, &Field { number, kind, rule, .. }: &Field) -> Result<(), Flaw> {
+    fn field(&mut self, &Field { number, kind, rule, .. }: &Field) -> Result<(), WireError> {
         match rule {
             Rule::One => self.value(number, kind, false),
             Rule::Optional | Rule::Choice => self.value(number, kind, true),
@@ -65,7 +65,7 @@ impl Encoder<'_> {
     }
 
     /// Without `always`, a scalar at its default value is left out.
-    fn value(&mut self, number: u64, kind: Kind, always: bool) -> Result<(), Flaw> {
+    fn value(&mut self, number: u64, kind: Kind, always: bool) -> Result<(), WireError> {
         let varint = match kind {
             Kind::Text => {
                 let text = self.tokens.next_str()?;
@@ -75,8 +75,9 @@ impl Encoder<'_> {
                 return Ok(());
             }
             Kind::Bytes => {
-                let bytes =
-                    STANDARD_PAD_INDIFFERENT.decode(self.tokens.next_bytes()?).map_err(|_| Flaw::Unfit)?;
+                let bytes = STANDARD_PAD_INDIFFERENT
+                    .decode(self.tokens.next_bytes()?)
+                    .map_err(|_| WireError::Unfit)?;
                 self.wire.bytes(number, &bytes);
                 return Ok(());
             }
@@ -87,7 +88,7 @@ impl Encoder<'_> {
             Kind::Bool => self.tokens.next_bool()?.into(),
             Kind::Enum(names) if self.tokens.peek()? == Peek::String => {
                 let written = self.tokens.known_str()?;
-                names.iter().position(|&name| name == written).ok_or(Flaw::Unfit)? as u64
+                names.iter().position(|&name| name == written).ok_or(WireError::Unfit)? as u64
             }
             Kind::Int | Kind::Enum(_) => i64::from(self.integer()?).cast_unsigned(),
         };
@@ -97,7 +98,7 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn list(&mut self, number: u64, kind: Kind) -> Result<(), Flaw> {
+    fn list(&mut self, number: u64, kind: Kind) -> Result<(), WireError> {
         let mut more = self.tokens.next_array()?;
         while more.is_some() {
             self.value(number, kind, true)?;
@@ -106,7 +107,7 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn map(&mut self, number: u64, kind: Kind) -> Result<(), Flaw> {
+    fn map(&mut self, number: u64, kind: Kind) -> Result<(), WireError> {
         let mut key = self.tokens.next_object()?;
         while let Some(name) = key {
             let entry = self.wire.open(number);
@@ -119,7 +120,7 @@ impl Encoder<'_> {
     }
 
     /// The inside of a `google.protobuf.Value`.
-    fn dynamic(&mut self) -> Result<(), Flaw> {
+    fn dynamic(&mut self) -> Result<(), WireError> {
         match self.tokens.peek()? {
             Peek::Null => {
                 self.tokens.known_null()?;
@@ -131,14 +132,14 @@ impl Encoder<'_> {
             Peek::Array => self.nested(6, |this| this.list(1, Kind::Value))?,
             peek => match self.tokens.known_float(peek)? {
                 number if number.is_finite() => self.wire.double(2, number),
-                _ => return Err(Flaw::NotFinite),
+                _ => return Err(WireError::NotFinite),
             },
         }
         Ok(())
     }
 
-    fn timestamp(&mut self) -> Result<(), Flaw> {
-        let timestamp: Timestamp = self.tokens.next_str()?.parse().map_err(|_| Flaw::BadTimestamp)?;
+    fn timestamp(&mut self) -> Result<(), WireError> {
+        let timestamp: Timestamp = self.tokens.next_str()?.parse().map_err(|_| WireError::BadTimestamp)?;
         // Before 1970 jiff counts the fraction backwards, and protobuf always counts it forwards.
         let nanos = timestamp.subsec_nanosecond();
         let seconds = timestamp.as_second() - i64::from(nanos < 0);
@@ -151,20 +152,20 @@ impl Encoder<'_> {
     }
 
     /// An `int32`, which ProtoJSON may also write as `"5"` or `5.0`.
-    fn integer(&mut self) -> Result<i32, Flaw> {
+    fn integer(&mut self) -> Result<i32, WireError> {
         let number = match self.tokens.peek()? {
-            Peek::String => self.tokens.known_str()?.parse().map_err(|_| Flaw::Unfit)?,
+            Peek::String => self.tokens.known_str()?.parse().map_err(|_| WireError::Unfit)?,
             peek => self.tokens.known_float(peek)?,
         };
-        Some(number as i32).filter(|&whole| f64::from(whole) == number).ok_or(Flaw::Unfit)
+        Some(number as i32).filter(|&whole| f64::from(whole) == number).ok_or(WireError::Unfit)
     }
 
     fn nested(
         &mut self,
         number: u64,
-        inside: impl FnOnce(&mut Self) -> Result<(), Flaw>,
-    ) -> Result<(), Flaw> {
-        self.depth = self.depth.checked_sub(1).ok_or(Flaw::TooDeep)?;
+        inside: impl FnOnce(&mut Self) -> Result<(), WireError>,
+    ) -> Result<(), WireError> {
+        self.depth = self.depth.checked_sub(1).ok_or(WireError::TooDeep)?;
         let open = self.wire.open(number);
         inside(self)?;
         self.wire.close(open);

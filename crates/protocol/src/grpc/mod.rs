@@ -16,7 +16,7 @@ pub use status::Status;
 pub use timeout::{format_timeout, parse_timeout};
 
 use self::schema::Rpc;
-use self::wire::{Flaw, Reader};
+use self::wire::{Reader, WireError};
 use crate::json::JsonLimits;
 use crate::{Method, Reason, Refusal, Version};
 
@@ -91,15 +91,17 @@ fn rpc(version: Version, method: Method) -> Result<Rpc, Refusal> {
     schema::rpc(version, method).ok_or_else(|| Reason::UnknownMethod.because("gRPC has no such method"))
 }
 
-fn bad_request(flaw: Flaw) -> Refusal {
+fn bad_request(flaw: WireError) -> Refusal {
     let reason = match flaw {
-        Flaw::TooManyValues => Reason::TooLarge,
-        Flaw::Malformed | Flaw::NotUtf8 | Flaw::Ambiguous | Flaw::TooDeep => Reason::InvalidRequest,
-        Flaw::NotFinite | Flaw::BadTimestamp | Flaw::Unfit => Reason::InvalidParams,
+        WireError::TooManyValues => Reason::TooLarge,
+        WireError::Malformed | WireError::NotUtf8 | WireError::Ambiguous | WireError::TooDeep => {
+            Reason::InvalidRequest
+        }
+        WireError::NotFinite | WireError::BadTimestamp | WireError::Unfit => Reason::InvalidParams,
     };
     reason.because(flaw.to_string())
 }
 
-fn bad_reply(flaw: Flaw) -> Refusal {
+fn bad_reply(flaw: WireError) -> Refusal {
     Reason::InvalidReply.because(flaw.to_string())
 }

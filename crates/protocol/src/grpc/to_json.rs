@@ -8,7 +8,7 @@ use jiff::fmt::temporal::DateTimePrinter;
 use jiter::JsonWriter;
 
 use super::schema::{Field, Fields, Kind, Rule, Seen};
-use super::wire::{Flaw, Payload, Reader};
+use super::wire::{Payload, Reader, WireError};
 use crate::json::JsonLimits;
 
 /// The first second of the year 1, before which protobuf has no timestamps.
@@ -16,7 +16,7 @@ const EARLIEST_SECOND: i64 = -62_135_596_800;
 /// Doubles hold every whole number up to here.
 const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
 
-pub(super) fn transcode(fields: Fields, message: &[u8], limits: JsonLimits) -> Result<Vec<u8>, Flaw> {
+pub(super) fn transcode(fields: Fields, message: &[u8], limits: JsonLimits) -> Result<Vec<u8>, WireError> {
     let mut out = Vec::with_capacity(message.len() + message.len().min(4096) + 128);
     let mut printer = Printer { json: JsonWriter::new(&mut out), depth: limits.depth, values: limits.values };
     printer.value(Kind::Message(fields), Payload::Delimited(message))?;
@@ -24,7 +24,7 @@ pub(super) fn transcode(fields: Fields, message: &[u8], limits: JsonLimits) -> R
     Ok(out)
 }
 
-impl From<TryReserveError> for Flaw {
+impl From<TryReserveError> for WireError {
     fn from(_: TryReserveError) -> Self {
         Self::TooManyValues
     }
@@ -38,7 +38,7 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    fn value(&mut self, kind: Kind, payload: Payload<'_>) -> Result<(), Flaw> {
+    fn value(&mut self, kind: Kind, payload: Payload<'_>) -> Result<(), WireError> {
         self.count()?;
         match kind {
             Kind::Text => self.json.write_str(payload.text()?)?,
@@ -61,7 +61,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn message(&mut self, fields: Fields, mut rest: Reader<'_>) -> Result<(), Flaw> {
+    fn message(&mut self, fields: Fields, mut rest: Reader<'_>) -> Result<(), WireError> {
         self.descend()?;
         self.json.start_object()?;
         let mut seen = Seen::default();
@@ -78,7 +78,7 @@ impl Printer<'_> {
                 continue;
             }
             if !seen.insert(index, field) {
-                return Err(Flaw::Ambiguous);
+                return Err(WireError::Ambiguous);
             }
             if is_unset(field, payload) {
                 continue;
@@ -94,7 +94,7 @@ impl Printer<'_> {
         Ok(self.json.end_object()?)
     }
 
-    fn list(&mut self, number: u64, kind: Kind, mut rest: Reader<'_>) -> Result<(), Flaw> {
+    fn list(&mut self, number: u64, kind: Kind, mut rest: Reader<'_>) -> Result<(), WireError> {
         self.descend()?;
         self.json.start_array()?;
         while let Some(element) = rest.element(number)? {
@@ -104,7 +104,7 @@ impl Printer<'_> {
         Ok(self.json.end_array()?)
     }
 
-    fn map(&mut self, number: u64, kind: Kind, mut rest: Reader<'_>) -> Result<(), Flaw> {
+    fn map(&mut self, number: u64, kind: Kind, mut rest: Reader<'_>) -> Result<(), WireError> {
         self.descend()?;
         self.json.start_object()?;
         while let Some(entry) = rest.element(number)? {
@@ -117,11 +117,11 @@ impl Printer<'_> {
     }
 
     /// A `google.protobuf.Value`. One with nothing set reads as null.
-    fn dynamic(&mut self, mut rest: Reader<'_>) -> Result<(), Flaw> {
+    fn dynamic(&mut self, mut rest: Reader<'_>) -> Result<(), WireError> {
         let mut chosen = None;
         while let Some(field) = rest.field()? {
             if field.0 <= 6 && chosen.replace(field).is_some() {
-                return Err(Flaw::Ambiguous);
+                return Err(WireError::Ambiguous);
             }
         }
         match chosen {
@@ -134,10 +134,10 @@ impl Printer<'_> {
         }
     }
 
-    fn number(&mut self, number: f64) -> Result<(), Flaw> {
+    fn number(&mut self, number: f64) -> Result<(), WireError> {
         let whole = number as i64;
         if !number.is_finite() {
-            Err(Flaw::NotFinite)
+            Err(WireError::NotFinite)
         } else if (whole as f64).to_bits() == number.to_bits() && number.abs() <= EXACT_INTEGERS {
             Ok(self.json.write_i64(whole)?)
         } else {
@@ -145,26 +145,26 @@ impl Printer<'_> {
         }
     }
 
-    fn timestamp(&mut self, message: Reader<'_>) -> Result<(), Flaw> {
+    fn timestamp(&mut self, message: Reader<'_>) -> Result<(), WireError> {
         let [seconds, nanos] = message.singular([1, 2])?.map(|field| field.map_or(Ok(0), Payload::varint));
         let (seconds, nanos) = (seconds?.cast_signed(), nanos? as i32);
         if seconds < EARLIEST_SECOND || !(0..1_000_000_000).contains(&nanos) {
-            return Err(Flaw::BadTimestamp);
+            return Err(WireError::BadTimestamp);
         }
         let digits =
             [(1_000_000_000, 0), (1_000_000, 3), (1_000, 6)].into_iter().find(|(unit, _)| nanos % unit == 0);
         let printer = DateTimePrinter::new().precision(Some(digits.map_or(9, |(_, digits)| digits)));
-        let timestamp = Timestamp::new(seconds, nanos).map_err(|_| Flaw::BadTimestamp)?;
+        let timestamp = Timestamp::new(seconds, nanos).map_err(|_| WireError::BadTimestamp)?;
         Ok(self.json.write_str(&printer.timestamp_to_string(&timestamp))?)
     }
 
-    fn count(&mut self) -> Result<(), Flaw> {
-        self.values = self.values.checked_sub(1).ok_or(Flaw::TooManyValues)?;
+    fn count(&mut self) -> Result<(), WireError> {
+        self.values = self.values.checked_sub(1).ok_or(WireError::TooManyValues)?;
         Ok(())
     }
 
-    fn descend(&mut self) -> Result<(), Flaw> {
-        self.depth = self.depth.checked_sub(1).ok_or(Flaw::TooDeep)?;
+    fn descend(&mut self) -> Result<(), WireError> {
+        self.depth = self.depth.checked_sub(1).ok_or(WireError::TooDeep)?;
         Ok(())
     }
 }

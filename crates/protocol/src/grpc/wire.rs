@@ -4,7 +4,7 @@ use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
 
 /// Why a message cannot be transcoded.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(super) enum Flaw {
+pub(super) enum WireError {
     #[error("the message is not valid protobuf")]
     Malformed,
     #[error("a string is not UTF-8")]
@@ -42,23 +42,27 @@ impl<'a> Payload<'a> {
     /// Stands for an absent string or message.
     pub(super) const EMPTY: Self = Self::Delimited(&[]);
 
-    pub(super) fn varint(self) -> Result<u64, Flaw> {
-        if let Self::Varint(value) = self { Ok(value) } else { Err(Flaw::Malformed) }
+    pub(super) fn varint(self) -> Result<u64, WireError> {
+        if let Self::Varint(value) = self { Ok(value) } else { Err(WireError::Malformed) }
     }
 
-    pub(super) fn double(self) -> Result<f64, Flaw> {
-        if let Self::Fixed64(bytes) = self { Ok(f64::from_le_bytes(bytes)) } else { Err(Flaw::Malformed) }
+    pub(super) fn double(self) -> Result<f64, WireError> {
+        if let Self::Fixed64(bytes) = self {
+            Ok(f64::from_le_bytes(bytes))
+        } else {
+            Err(WireError::Malformed)
+        }
     }
 
-    pub(super) fn bytes(self) -> Result<&'a [u8], Flaw> {
-        if let Self::Delimited(bytes) = self { Ok(bytes) } else { Err(Flaw::Malformed) }
+    pub(super) fn bytes(self) -> Result<&'a [u8], WireError> {
+        if let Self::Delimited(bytes) = self { Ok(bytes) } else { Err(WireError::Malformed) }
     }
 
-    pub(super) fn text(self) -> Result<&'a str, Flaw> {
-        simdutf8::basic::from_utf8(self.bytes()?).map_err(|_| Flaw::NotUtf8)
+    pub(super) fn text(self) -> Result<&'a str, WireError> {
+        simdutf8::basic::from_utf8(self.bytes()?).map_err(|_| WireError::NotUtf8)
     }
 
-    pub(super) fn message(self) -> Result<Reader<'a>, Flaw> {
+    pub(super) fn message(self) -> Result<Reader<'a>, WireError> {
         self.bytes().map(Reader::new)
     }
 }
@@ -74,30 +78,30 @@ impl<'a> Reader<'a> {
 
     /// The next field's number and value.
     #[inline]
-    pub(super) fn field(&mut self) -> Result<Option<(u64, Payload<'a>)>, Flaw> {
+    pub(super) fn field(&mut self) -> Result<Option<(u64, Payload<'a>)>, WireError> {
         if self.0.is_empty() {
             return Ok(None);
         }
         let key = self.varint()?;
         if !(1 << 3..=u64::from(u32::MAX)).contains(&key) {
-            return Err(Flaw::Malformed);
+            return Err(WireError::Malformed);
         }
         let payload = match key & 7 {
             VARINT => Payload::Varint(self.varint()?),
-            FIXED_64 => Payload::Fixed64(*self.take(8)?.first_chunk().ok_or(Flaw::Malformed)?),
+            FIXED_64 => Payload::Fixed64(*self.take(8)?.first_chunk().ok_or(WireError::Malformed)?),
             DELIMITED => {
                 let length = self.varint()?;
                 Payload::Delimited(self.take(length)?)
             }
             FIXED_32 => self.take(4).map(|_| Payload::Fixed32)?,
             // Groups, which proto3 does not have.
-            _ => return Err(Flaw::Malformed),
+            _ => return Err(WireError::Malformed),
         };
         Ok(Some((key >> 3, payload)))
     }
 
     /// The next value of the field with this number.
-    pub(super) fn element(&mut self, wanted: u64) -> Result<Option<Payload<'a>>, Flaw> {
+    pub(super) fn element(&mut self, wanted: u64) -> Result<Option<Payload<'a>>, WireError> {
         while let Some((number, payload)) = self.field()? {
             if number == wanted {
                 return Ok(Some(payload));
@@ -110,25 +114,25 @@ impl<'a> Reader<'a> {
     pub(super) fn singular<const N: usize>(
         mut self,
         numbers: [u64; N],
-    ) -> Result<[Option<Payload<'a>>; N], Flaw> {
+    ) -> Result<[Option<Payload<'a>>; N], WireError> {
         let mut values = [None; N];
         while let Some((number, payload)) = self.field()? {
             let slot = values.iter_mut().zip(numbers).find(|&(_, wanted)| wanted == number);
             if slot.is_some_and(|(value, _)| value.replace(payload).is_some()) {
-                return Err(Flaw::Ambiguous);
+                return Err(WireError::Ambiguous);
             }
         }
         Ok(values)
     }
 
     #[inline]
-    fn varint(&mut self) -> Result<u64, Flaw> {
-        decode_varint(&mut self.0).map_err(|_| Flaw::Malformed)
+    fn varint(&mut self) -> Result<u64, WireError> {
+        decode_varint(&mut self.0).map_err(|_| WireError::Malformed)
     }
 
     #[inline]
-    fn take(&mut self, length: u64) -> Result<&'a [u8], Flaw> {
-        usize::try_from(length).ok().and_then(|length| self.0.split_off(..length)).ok_or(Flaw::Malformed)
+    fn take(&mut self, length: u64) -> Result<&'a [u8], WireError> {
+        usize::try_from(length).ok().and_then(|length| self.0.split_off(..length)).ok_or(WireError::Malformed)
     }
 }
 

@@ -3,10 +3,10 @@
 use gate_sanitize::Cleaner;
 
 use super::{Reply, TaskPage, WebhookReply};
-use crate::dialect::Shape;
+use crate::decode::{Decoder, Field, Type, field, malformed, required};
+use crate::dialect::JsonFlavor;
 use crate::json::{Document, JsonLimits, Kind, New, NodeId};
-use crate::lower::{Field, Lowering, Type, field, malformed, required};
-use crate::{Binding, Fault, Form, Method, Refusal};
+use crate::{A2aError, Binding, Method, Refusal, ReplyFormat};
 
 /// What an agent answered.
 #[derive(Debug)]
@@ -14,7 +14,7 @@ pub enum Answer<'s> {
     /// A result, still to be read as what the method returns.
     Result(Envelope<'s>),
     /// An error of the agent's own.
-    Fault(Fault),
+    Error(A2aError),
 }
 
 /// A parsed answer that holds a result.
@@ -24,7 +24,7 @@ pub struct Envelope<'s> {
     /// The Python SDK's 0.3 reply to a delete has none.
     result: Option<NodeId>,
     extras: Vec<NodeId>,
-    shape: Shape,
+    flavor: JsonFlavor,
     method: Method,
     limits: JsonLimits,
 }
@@ -38,38 +38,37 @@ const RESPONSE: [Field; 4] = [
 
 impl<'s> Answer<'s> {
     /// Parses the body of a successful HTTP response, or one event.
-    pub fn parse(form: &Form, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
+    pub fn parse(form: &ReplyFormat, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
         Self::read(form, json, limits).map_err(Refusal::of_reply)
     }
 
-    fn read(form: &Form, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
+    fn read(form: &ReplyFormat, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
         let mut doc = Document::parse(json, limits)?;
-        let (shape, method) = (form.dialect.shape(), form.method.unwrap_or(Method::Stream));
-        let mut lowering = Lowering::new(&mut doc, shape, limits);
+        let (flavor, method) = (form.dialect.flavor(), form.method.unwrap_or(Method::Stream));
+        let mut decoder = Decoder::new(&mut doc, flavor, limits);
         let mut result = Some(NodeId::ROOT);
         if form.has_envelope() {
-            let [found, id, jsonrpc, error] = lowering.read(NodeId::ROOT, "a response", &RESPONSE)?;
-            lowering.expect_tag(jsonrpc, "2.0")?;
+            let [found, id, jsonrpc, error] = decoder.read(NodeId::ROOT, "a response", &RESPONSE)?;
+            decoder.expect_tag(jsonrpc, "2.0")?;
             result = found;
             if let Some(error) = error {
                 if result.is_some_and(|result| doc.kind(result) != Kind::Null) {
                     return Err(malformed("a response has both a result and an error"));
                 }
-                return Fault::from_json_rpc(&doc.to_bytes(error)).map(Self::Fault);
+                return A2aError::from_json_rpc(&doc.to_bytes(error)).map(Self::Error);
             }
-            answers(lowering.doc, id, form)?;
-        } else if form.dialect.binding == Binding::Rest
-            && lowering.doc.member(NodeId::ROOT, "error").is_some()
+            answers(decoder.doc, id, form)?;
+        } else if form.dialect.binding == Binding::Rest && decoder.doc.member(NodeId::ROOT, "error").is_some()
         {
-            return Fault::from_rest(None, json).map(Self::Fault);
+            return A2aError::from_rest(None, json).map(Self::Error);
         }
-        let extras = lowering.extras;
-        Ok(Self::Result(Envelope { doc, result, extras, shape, method, limits }))
+        let extras = decoder.extras;
+        Ok(Self::Result(Envelope { doc, result, extras, flavor, method, limits }))
     }
 }
 
 /// Refuses a result that answers some other request.
-fn answers(doc: &mut Document<'_>, id: Option<NodeId>, form: &Form) -> Result<(), Refusal> {
+fn answers(doc: &mut Document<'_>, id: Option<NodeId>, form: &ReplyFormat) -> Result<(), Refusal> {
     let id = id.filter(|id| doc.kind(*id) != Kind::Null);
     let own = form.id.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"'));
     if id.is_some_and(|id| {
@@ -93,29 +92,29 @@ impl<'s> Envelope<'s> {
     /// Reads the result of a send, get or cancel, or a stream's event.
     pub fn into_reply(mut self) -> Result<Reply<'s>, Refusal> {
         let method = self.method;
-        let item = self.lower(|lowering, result| lowering.item(result, method))?;
+        let item = self.decode(|decoder, result| decoder.item(result, method))?;
         Ok(Reply { doc: self.doc, item })
     }
 
     /// Reads the result of creating, getting or listing webhooks.
     pub fn into_webhooks(mut self) -> Result<WebhookReply<'s>, Refusal> {
         let listed = self.method == Method::PushList;
-        let entries = self.lower(|lowering, result| lowering.webhook_entries(result, listed))?;
+        let entries = self.decode(|decoder, result| decoder.webhook_entries(result, listed))?;
         Ok(WebhookReply { doc: self.doc, entries, listed })
     }
 
     /// Reads the result of a list, leaving each task to be judged alone.
     pub fn into_page(mut self) -> Result<TaskPage, Refusal> {
-        self.lower(Lowering::page)
+        self.decode(Decoder::page)
     }
 
     /// The result as it came, for a card, which is rebuilt elsewhere.
     pub fn into_json(mut self) -> Result<Vec<u8>, Refusal> {
-        self.lower(|lowering, result| Ok(lowering.doc.to_bytes(result)))
+        self.decode(|decoder, result| Ok(decoder.doc.to_bytes(result)))
     }
 
     /// The answer to a delete, which carries nothing of the agent's.
-    pub fn into_acknowledgement(self, form: &Form) -> Vec<u8> {
+    pub fn into_acknowledgement(self, form: &ReplyFormat) -> Vec<u8> {
         let is_object = self.result.is_some_and(|result| self.doc.kind(result) == Kind::Object);
         form.result(if is_object || !form.has_envelope() { "{}" } else { "null" }.into())
     }
@@ -126,14 +125,14 @@ impl<'s> Envelope<'s> {
         Ok(self.doc.to_bytes(NodeId::ROOT))
     }
 
-    fn lower<'d, T>(
+    fn decode<'d, T>(
         &'d mut self,
-        read: impl FnOnce(&mut Lowering<'d, 's>, NodeId) -> Result<T, Refusal>,
+        read: impl FnOnce(&mut Decoder<'d, 's>, NodeId) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        let mut lowering = Lowering::new(&mut self.doc, self.shape, self.limits);
-        lowering.extras = std::mem::take(&mut self.extras);
+        let mut decoder = Decoder::new(&mut self.doc, self.flavor, self.limits);
+        decoder.extras = std::mem::take(&mut self.extras);
         required(self.result, "result")
-            .and_then(|result| read(&mut lowering, result))
+            .and_then(|result| read(&mut decoder, result))
             .map_err(Refusal::of_reply)
     }
 }

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use super::Reply;
+use crate::decode::rewrite_list;
 use crate::json::{Document, New, NodeId};
-use crate::lower::rewrite_list;
 
 /// An id as the agent knows it, and as the caller does.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct ShownId {
+pub struct MappedId {
     /// The agent's form.
     pub agent: String,
     /// The caller's form.
@@ -17,11 +17,11 @@ pub struct ShownId {
 
 /// The task and context that a reply is about.
 #[derive(Clone, Debug, Default)]
-pub struct ShownIds {
+pub struct MappedIds {
     /// The task.
-    pub task: Option<ShownId>,
+    pub task: Option<MappedId>,
     /// The context.
-    pub context: Option<ShownId>,
+    pub context: Option<MappedId>,
 }
 
 impl Reply<'_> {
@@ -38,7 +38,7 @@ impl Reply<'_> {
     /// Rewrites every protocol field that holds an id. A field that names any other task or
     /// context is left out. `reference` decides on each of the `referenceTaskIds`, and is told
     /// whether the message that cites it came from a caller.
-    pub fn show_ids(&mut self, ids: &ShownIds, mut reference: impl FnMut(&str, bool) -> Option<String>) {
+    pub fn show_ids(&mut self, ids: &MappedIds, mut reference: impl FnMut(&str, bool) -> Option<String>) {
         let (doc, item) = (&mut self.doc, &self.item);
         let messages = item.messages().map(|m| (m.task, m.context, m.references, m.from_user));
         for (task, context, references, from_user) in
@@ -51,7 +51,7 @@ impl Reply<'_> {
     }
 }
 
-fn show(doc: &mut Document<'_>, node: Option<NodeId>, id: Option<&ShownId>) {
+fn show(doc: &mut Document<'_>, node: Option<NodeId>, id: Option<&MappedId>) {
     let Some(node) = node else { return };
     match id.filter(|id| doc.text(node) == id.agent) {
         Some(id) => doc.set(node, New::Text(&id.shown)),

@@ -5,9 +5,9 @@ use std::mem;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Item, ItemKind, Status};
-use crate::dialect::Shape;
+use crate::decode::{Artifact, Decoder, Field, Type, field, forbid, malformed, required};
+use crate::dialect::JsonFlavor;
 use crate::json::{Kind, New, NodeId};
-use crate::lower::{Artifact, Field, Lowering, Type, field, forbid, malformed, required};
 use crate::{Method, Refusal, TaskState};
 
 const WRAPPER: [Field; 4] = [
@@ -49,9 +49,9 @@ impl ItemKind {
     }
 }
 
-impl Lowering<'_, '_> {
+impl Decoder<'_, '_> {
     pub(super) fn item(&mut self, result: NodeId, method: Method) -> Result<Item, Refusal> {
-        let (kind, node) = match self.shape.is_proto() {
+        let (kind, node) = match self.flavor.is_proto() {
             true if matches!(method, Method::Get | Method::Cancel) => (ItemKind::Task, result),
             true => self.unwrap(result)?,
             false => (self.recognise(result, method)?, result),
@@ -93,18 +93,20 @@ impl Lowering<'_, '_> {
                 .find(|kind| kind.tag() == tag)
                 .ok_or_else(|| malformed("`kind` is unknown"));
         }
-        let is_snapshot = match self.shape {
-            Shape::Types => !method.streams() || has("artifacts").or(has("history")).is_some(),
-            Shape::Current | Shape::Kinds | Shape::OldProto => has("id").is_some(),
+        let is_snapshot = match self.flavor {
+            JsonFlavor::V01 => !method.streams() || has("artifacts").or(has("history")).is_some(),
+            JsonFlavor::V1 | JsonFlavor::V03JsonRpc | JsonFlavor::V03Proto => has("id").is_some(),
         };
         let kind = match (has("artifact"), has("status")) {
             (Some(_), _) => ItemKind::ArtifactUpdate,
             (None, Some(_)) if is_snapshot => ItemKind::Task,
             (None, Some(_)) => ItemKind::StatusUpdate,
-            (None, None) if has("parts").is_some() && self.shape == Shape::Kinds => ItemKind::Message,
+            (None, None) if has("parts").is_some() && self.flavor == JsonFlavor::V03JsonRpc => {
+                ItemKind::Message
+            }
             (None, None) => return Err(malformed("`status` is required")),
         };
-        if self.shape == Shape::Kinds {
+        if self.flavor == JsonFlavor::V03JsonRpc {
             // Without the tag each client would make its own guess.
             self.doc.put(node, "kind", New::Text(kind.tag()));
         }
@@ -147,7 +149,7 @@ impl Lowering<'_, '_> {
             session,
         ] = self.read(node, "a task or update", &TASK_OR_UPDATE)?;
         self.expect_tag(tag, kind.tag())?;
-        let oldest = self.shape == Shape::Types;
+        let oldest = self.flavor == JsonFlavor::V01;
         let (task, spare_task) = if oldest || kind == ItemKind::Task { (id, task_id) } else { (task_id, id) };
         let (context, spare_context) = if oldest { (session, context_id) } else { (context_id, session) };
         // An id in another version's field would reach the caller unsealed.
@@ -197,7 +199,7 @@ impl Lowering<'_, '_> {
 
     pub(crate) fn state(&self, node: Option<NodeId>) -> Result<TaskState, Refusal> {
         let Some(node) = node else { return Ok(TaskState::Unknown) };
-        TaskState::parse(&self.doc.text(node), self.shape)
+        TaskState::parse(&self.doc.text(node), self.flavor)
             .ok_or_else(|| malformed("the task state is unknown"))
     }
 }

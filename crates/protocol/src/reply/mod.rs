@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use envelope::{Answer, Envelope};
-pub use ids::{ShownId, ShownIds};
+pub use ids::{MappedId, MappedIds};
 pub use page::TaskPage;
 pub use webhooks::WebhookReply;
 
+use crate::decode::{Artifact, Message, parse_time};
 use crate::json::{Document, NodeId};
-use crate::lower::{Artifact, Message, parse_time};
 use crate::{Phase, Reason, Refusal, TaskState};
 
 /// A task, a direct message or a stream event.
@@ -82,7 +82,7 @@ pub struct Status {
 pub struct Seams(HashMap<String, Seam>);
 
 /// Most artifacts that one stream may carry. ADK makes one for each tool call.
-pub const MOST_ARTIFACTS: usize = 10_000;
+pub const MAX_ARTIFACTS: usize = 10_000;
 
 impl Reply<'_> {
     /// Removes hidden characters. `seams` carries the text's context between a stream's events.
@@ -174,9 +174,9 @@ impl Item {
 
 impl Seams {
     fn of(&mut self, artifact: String, append: bool) -> Result<&mut Seam, Refusal> {
-        if self.0.len() >= MOST_ARTIFACTS && !self.0.contains_key(&artifact) {
+        if self.0.len() >= MAX_ARTIFACTS && !self.0.contains_key(&artifact) {
             return Err(
-                Reason::InvalidReply.because(format!("a stream has more than {MOST_ARTIFACTS} artifacts"))
+                Reason::InvalidReply.because(format!("a stream has more than {MAX_ARTIFACTS} artifacts"))
             );
         }
         let seam = self.0.entry(artifact).or_default();

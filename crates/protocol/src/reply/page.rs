@@ -1,8 +1,8 @@
 //! One page of `ListTasks`.
 
 use crate::Refusal;
+use crate::decode::{Decoder, Field, Type, field};
 use crate::json::{NodeId, write_string};
-use crate::lower::{Field, Lowering, Type, field};
 
 /// A page of tasks, each as its own JSON text.
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ const PAGE: [Field; 4] = [
     field("totalSize", Type::Integer),
 ];
 
-impl Lowering<'_, '_> {
+impl Decoder<'_, '_> {
     pub(super) fn page(&mut self, node: NodeId) -> Result<TaskPage, Refusal> {
         let [tasks, next, page_size, total_size] = self.read(node, "a page", &PAGE)?;
         let count = |node| self.integer(node).unwrap_or_default().max(0).unsigned_abs();
@@ -32,7 +32,7 @@ impl Lowering<'_, '_> {
             page_size: count(page_size) as usize,
             total_size: count(total_size).into(),
             next_page_token: self.owned(next).unwrap_or_default(),
-            tasks: self.each(tasks, |lowering, task| Ok(lowering.doc.to_bytes(task)))?,
+            tasks: self.each(tasks, |decoder, task| Ok(decoder.doc.to_bytes(task)))?,
         })
     }
 }

@@ -2,9 +2,9 @@
 
 use gate_sanitize::Cleaner;
 
-use super::ShownId;
+use super::MappedId;
+use crate::decode::{Decoder, Subject, Type, WebhookConfig, field};
 use crate::json::{Document, Kind, NodeId};
-use crate::lower::{Lowering, Subject, Type, WebhookConfig, field};
 use crate::{Method, Reason, Refusal};
 
 /// The answer to creating, getting or listing webhooks.
@@ -16,15 +16,15 @@ pub struct WebhookReply<'s> {
     pub(super) listed: bool,
 }
 
-impl Lowering<'_, '_> {
+impl Decoder<'_, '_> {
     pub(super) fn webhook_entries(
         &mut self,
         result: NodeId,
         listed: bool,
     ) -> Result<Vec<(NodeId, Subject)>, Refusal> {
-        let entry = |lowering: &mut Self, node| {
+        let entry = |decoder: &mut Self, node| {
             let mut subject = Subject::default();
-            lowering.subject(node, Method::PushCreate, &mut subject).map(|()| (node, subject))
+            decoder.subject(node, Method::PushCreate, &mut subject).map(|()| (node, subject))
         };
         let entries = match (listed, self.doc.kind(result)) {
             (false, _) => vec![entry(self, result)?],
@@ -57,7 +57,7 @@ impl WebhookReply<'_> {
     /// of the relay's. A list leaves out an entry that has none.
     pub fn restore(
         mut self,
-        task: &ShownId,
+        task: &MappedId,
         configs: &[Option<WebhookConfig>],
         cleaner: &mut Cleaner,
     ) -> Result<Vec<u8>, Refusal> {

@@ -1,7 +1,7 @@
 //! The gateway as an OAuth protected resource: its URLs, its challenges and its metadata (RFC 9728).
 
 use foldhash::HashMap;
-use gate_identity::{Flaw, PROOF_ALGORITHMS};
+use gate_identity::{CredentialError, PROOF_ALGORITHMS};
 use gate_policy::{Accepts, Listen, Policy, Tls};
 use gate_protocol::Refusal;
 use http::HeaderValue;
@@ -53,7 +53,7 @@ impl Resource {
         let (bearer_error, dpop_error) = match scheme {
             None => ("", ""),
             Some(scheme) if !scheme.eq_ignore_ascii_case(b"DPoP ") => (r#", error="invalid_token""#, ""),
-            Some(_) if refusal.cause.starts_with(&Flaw::Proof("").to_string()) => {
+            Some(_) if refusal.cause.starts_with(&CredentialError::Proof("").to_string()) => {
                 ("", r#", error="invalid_dpop_proof""#)
             }
             Some(_) => ("", r#", error="invalid_token""#),

@@ -1,6 +1,6 @@
 //! Reads credentials out of headers. Anything that could be read in two ways is refused.
 
-use gate_identity::{Flaw, KeyDigest};
+use gate_identity::{CredentialError, KeyDigest};
 use gate_protocol::{Reason, Refusal};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -25,7 +25,7 @@ pub(crate) fn access_token(headers: &HeaderMap) -> Result<Option<Shown<'_>>, Ref
         None
     } else if scheme.eq_ignore_ascii_case(b"DPoP") {
         let proof = only(headers, &DPOP)?.and_then(|proof| proof.to_str().ok());
-        Some(proof.ok_or_else(|| refuse(Flaw::Proof("is missing")))?)
+        Some(proof.ok_or_else(|| refuse(CredentialError::Proof("is missing")))?)
     } else {
         return Err(Reason::Unauthenticated.because("the Authorization scheme is neither Bearer nor DPoP"));
     };

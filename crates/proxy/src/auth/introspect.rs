@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use gate_identity::{Flaw, Token, TokenRules};
+use gate_identity::{CredentialError, Token, TokenRules};
 use gate_policy::Introspection;
 use gate_protocol::{Reason, Refusal};
 use quick_cache::sync::Cache;
 use tokio::sync::Semaphore;
 
-use super::published::Published;
+use super::published::JwksCache;
 use super::{refuse, time_between};
-use crate::fetch::{Login, TIMEOUT};
+use crate::net::fetch::{Login, TIMEOUT};
 
 const CACHED_ANSWERS: usize = 30_000;
 /// Questions in flight. Anyone can invent tokens, and the issuer must not feel all of that.
@@ -24,7 +24,7 @@ const SHORTEST_RECHECK: Duration = Duration::from_secs(1);
 pub(super) struct Introspector {
     settings: Introspection,
     rules: Arc<TokenRules>,
-    published: Arc<Published>,
+    published: Arc<JwksCache>,
     /// By the token's hash. Refusals are kept too, so that a stale client costs the issuer little.
     answers: Cache<blake3::Hash, Answer>,
     questions: Semaphore,
@@ -33,12 +33,12 @@ pub(super) struct Introspector {
 
 #[derive(Clone)]
 struct Answer {
-    verdict: Result<Arc<Token>, Flaw>,
+    verdict: Result<Arc<Token>, CredentialError>,
     given: SystemTime,
 }
 
 impl Introspector {
-    pub(super) fn new(settings: &Introspection, rules: &Arc<TokenRules>, published: &Arc<Published>) -> Self {
+    pub(super) fn new(settings: &Introspection, rules: &Arc<TokenRules>, published: &Arc<JwksCache>) -> Self {
         Self {
             settings: settings.clone(),
             rules: rules.clone(),
@@ -68,7 +68,7 @@ impl Introspector {
             .await
             .map_err(|_| self.unavailable("too many questions"))?;
         let token = answer?.verdict.map_err(refuse)?;
-        if now < token.expires() { Ok(token) } else { Err(refuse(Flaw::Expired)) }
+        if now < token.expires() { Ok(token) } else { Err(refuse(CredentialError::Expired)) }
     }
 
     pub(super) fn recheck_period(&self) -> Duration {

@@ -12,7 +12,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use gate_identity::{Flaw, Proof, Proven, ReplayMark};
+use gate_identity::{CredentialError, Proof, Proven, ReplayMark};
 use gate_policy::Policy;
 use gate_protocol::{Reason, Refusal};
 use http::request::Parts;
@@ -23,8 +23,8 @@ use self::challenge::Resource;
 pub(crate) use self::headers::{API_KEY, access_token};
 use self::throttle::Throttle;
 use self::tokens::Tokens;
-use crate::fetch::TlsError;
-use crate::listen::Peer;
+use crate::net::fetch::TlsError;
+use crate::net::listen::Peer;
 
 /// Verifies credentials under one policy.
 pub struct Authenticator {
@@ -82,13 +82,15 @@ impl Authenticator {
         };
         let replay = match shown.proof {
             None => token.check_use(certificate.as_deref(), None, now),
-            Some(jwt) => {
-                self.resource.url_of(head).ok_or(Flaw::Proof("is for another URL")).and_then(|url| {
-                    let access_token = str::from_utf8(shown.token).map_err(|_| Flaw::Malformed)?;
+            Some(jwt) => self
+                .resource
+                .url_of(head)
+                .ok_or(CredentialError::Proof("is for another URL"))
+                .and_then(|url| {
+                    let access_token = str::from_utf8(shown.token).map_err(|_| CredentialError::Malformed)?;
                     let proof = Proof { jwt, access_token, method: head.method.as_str(), url: &url };
                     token.check_use(certificate.as_deref(), Some(proof), now)
-                })
-            }
+                }),
         };
         Ok(Authenticated {
             replay: replay.map_err(refuse)?,
@@ -136,7 +138,7 @@ impl Authenticator {
 
 /// The refusal of a DPoP proof whose mark the state has seen.
 pub fn replayed() -> Refusal {
-    refuse(Flaw::Proof("was used before"))
+    refuse(CredentialError::Proof("was used before"))
 }
 
 /// The distance in either direction. Another core may have read the clock a moment later, and a
@@ -145,6 +147,6 @@ pub(crate) fn time_between(a: SystemTime, b: SystemTime) -> Duration {
     a.duration_since(b).unwrap_or_else(|ahead| ahead.duration())
 }
 
-fn refuse(flaw: Flaw) -> Refusal {
+fn refuse(flaw: CredentialError) -> Refusal {
     Reason::Unauthenticated.because(flaw.to_string())
 }

@@ -13,13 +13,13 @@ use tokio::sync::Mutex;
 use url::{Host, Url};
 
 use super::time_between;
-use crate::fetch::{self, FetchError, Fetcher, TlsError};
+use crate::net::fetch::{self, FetchError, Fetcher, TlsError};
 use crate::telemetry::log;
 
 /// The least time between fetches that callers cause, and the wait after a failed one.
 const REFETCH_PAUSE: Duration = Duration::from_secs(10);
 
-pub(super) struct Published {
+pub(super) struct JwksCache {
     issuer: Issuer,
     pub(super) fetcher: Fetcher,
     keys: ArcSwapOption<Keys>,
@@ -43,7 +43,7 @@ struct Configuration {
     introspection_endpoint: Option<Url>,
 }
 
-impl Published {
+impl JwksCache {
     /// Starts to follow `issuer`. What `earlier` knows is kept if it came from the same place, so
     /// that a reload during an outage loses no keys.
     pub(super) fn start(issuer: &Issuer, earlier: Option<&Arc<Self>>) -> Result<Arc<Self>, TlsError> {
@@ -179,7 +179,7 @@ impl Published {
 }
 
 /// Ends once no policy in force has this issuer.
-async fn keep_fresh(published: Weak<Published>) {
+async fn keep_fresh(published: Weak<JwksCache>) {
     while let Some(published) = published.upgrade() {
         let fetching = published.fetching.lock().await;
         let period = published.issuer.refresh;

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
-use gate_identity::{Flaw, Token, TokenRules, Unverified};
+use gate_identity::{CredentialError, Token, TokenRules, Unverified};
 use gate_policy::Issuer;
 use gate_protocol::{Reason, Refusal};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::introspect::Introspector;
-use super::published::Published;
+use super::published::JwksCache;
 use super::refuse;
-use crate::fetch::TlsError;
+use crate::net::fetch::TlsError;
 
 /// Room for about 30,000 tokens of 1 KB, not counting their parsed claims.
 const CACHE_BYTES: u64 = 32 << 20;
@@ -31,7 +31,7 @@ pub(super) struct Tokens {
 
 struct Provider {
     rules: Arc<TokenRules>,
-    published: Arc<Published>,
+    published: Arc<JwksCache>,
     max_stale: Duration,
 }
 
@@ -55,7 +55,7 @@ impl Tokens {
         let (mut providers, mut introspector) = (HashMap::default(), None);
         for issuer in issuers {
             let earlier = previous.and_then(|previous| previous.providers.get(&issuer.rules.issuer));
-            let published = Published::start(issuer, earlier.map(|earlier| &earlier.published))?;
+            let published = JwksCache::start(issuer, earlier.map(|earlier| &earlier.published))?;
             let rules = Arc::new(issuer.rules.clone());
             if let Some(settings) = &issuer.introspection {
                 introspector = Some(Introspector::new(settings, &rules, &published));
@@ -86,14 +86,14 @@ impl Tokens {
         suspect: bool,
         now: SystemTime,
     ) -> Result<Arc<Token>, Refusal> {
-        let text = str::from_utf8(text).map_err(|_| refuse(Flaw::Malformed))?;
+        let text = str::from_utf8(text).map_err(|_| refuse(CredentialError::Malformed))?;
         let jwt = match (Unverified::parse(text), &self.introspector) {
             (Ok(jwt), _) => jwt,
             (Err(_), Some(introspector)) => return introspector.verify(text, suspect, now).await,
             (Err(flaw), None) => return Err(refuse(flaw)),
         };
         let provider = jwt.claimed_issuer().and_then(|issuer| self.providers.get(issuer));
-        let provider = provider.ok_or_else(|| refuse(Flaw::Issuer))?;
+        let provider = provider.ok_or_else(|| refuse(CredentialError::Issuer))?;
         let token = Arc::new(provider.verify(&jwt, now).await?);
         self.verified
             .insert(text.as_bytes().into(), Verified { token: token.clone(), provider: provider.clone() });
@@ -115,7 +115,7 @@ impl Provider {
             self.published.with_keys(self.max_stale, now, |keys| Token::verify(jwt, keys, &self.rules, now))
         };
         let mut verdict = attempt();
-        if matches!(verdict, None | Some(Err(Flaw::UnknownKey))) {
+        if matches!(verdict, None | Some(Err(CredentialError::UnknownKey))) {
             self.published.refetch(now).await;
             verdict = attempt();
         }

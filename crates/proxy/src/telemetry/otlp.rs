@@ -14,7 +14,7 @@ use super::line::since_epoch;
 use super::record::Decision;
 use super::trace::Span;
 use super::{Telemetry, log};
-use crate::fetch::{FetchError, Fetcher};
+use crate::net::fetch::{FetchError, Fetcher};
 
 const EXPORT_EVERY: Duration = Duration::from_secs(1);
 /// How long a slow collector may hold up an exit.
@@ -142,7 +142,7 @@ mod tests {
     use parking_lot::Mutex;
 
     use super::*;
-    use crate::listen::{self, Handler, Listener, Peer, Settings};
+    use crate::net::listen::{self, Handler, Listener, Peer, Settings};
 
     /// Keeps what is posted to the right path with the right key.
     #[derive(Default)]

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use gate_proxy::fetch::{FetchError, Fetcher};
+use gate_proxy::net::fetch::{FetchError, Fetcher};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 

@@ -1,7 +1,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use gate_proxy::vault::Keys;
+use gate_proxy::agents::credentials::Keys;
 
 use crate::{policy, trusting};
 

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use gate_policy::{Mode, Policy, load_text};
 use gate_protocol::Reason;
 use gate_proxy::auth::Authenticator;
-use gate_proxy::listen::Peer;
+use gate_proxy::net::listen::Peer;
 use http::Request;
 use http::request::Parts;
 

@@ -2,7 +2,7 @@ use gate_identity::testing::{Signer, certificate, claims};
 use gate_protocol::Reason::{Forbidden, RateLimited, Unauthenticated};
 use gate_protocol::Refusal;
 use gate_proxy::auth::{Authenticated, Authenticator};
-use gate_proxy::listen::Peer;
+use gate_proxy::net::listen::Peer;
 use serde_json::{Value, json};
 
 use crate::{after, bearer, peer, policy, request, trusting};

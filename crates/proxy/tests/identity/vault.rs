@@ -6,7 +6,7 @@ use gate_identity::{KeyDigest, Proven, SigningKeys};
 use gate_policy::Policy;
 use gate_protocol::Reason::{Forbidden, Unavailable};
 use gate_protocol::Refusal;
-use gate_proxy::vault::{OnBehalf, Presented, Vault};
+use gate_proxy::agents::credentials::{Credentials, OnBehalf, Presented};
 use http::HeaderMap;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -19,7 +19,7 @@ const ISSUER: &str = "https://login.example.com";
 /// A vault for agent `a`, and for `b`, which has no settings.
 struct Bench {
     policy: Policy,
-    vault: Vault,
+    vault: Credentials,
 }
 
 /// One call. `claims` of null means that the caller shows an API key.
@@ -50,7 +50,7 @@ agents:
         let policy = policy(&text, &[]);
         let signing = SigningKeys::from_pems(&[SigningKeys::generate_pem().unwrap()]).unwrap();
         Self {
-            vault: Vault::new(&policy, &signing, previous.map(|previous| &previous.vault)).unwrap(),
+            vault: Credentials::new(&policy, &signing, previous.map(|previous| &previous.vault)).unwrap(),
             policy,
         }
     }

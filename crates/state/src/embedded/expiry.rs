@@ -9,7 +9,7 @@ use fjall::{Keyspace, OwnedWriteBatch, Slice};
 
 use super::{
     index::{Counts, Stored},
-    keeper::Keeper,
+    keeper::DbWorker,
     postings,
     tables::{Kind, NEVER, Tables},
 };
@@ -77,7 +77,7 @@ impl Expiry {
     }
 }
 
-impl Keeper {
+impl DbWorker {
     /// Sweeps one slice if a sweep is due. Returns whether there is more to do at once.
     pub(super) fn expire(&mut self, now: u64) -> Result<bool, Unavailable> {
         if let Some(compaction) = self.expiry.compaction.take_if(|thread| thread.is_finished()) {

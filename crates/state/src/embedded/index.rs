@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::{
     journal::Change,
-    keeper::Keeper,
+    keeper::DbWorker,
     tables::{Kind, NEVER, Tables, context_key, context_prefix, task_key},
 };
 use crate::{
@@ -36,7 +36,7 @@ struct Edit<'a> {
 #[derive(Default)]
 pub(super) struct Counts(HashMap<(Key, Option<u64>), i64>);
 
-impl Keeper {
+impl DbWorker {
     /// Adds `changes` to `batch` and commits it.
     pub(super) fn apply(
         &mut self,

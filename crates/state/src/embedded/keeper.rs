@@ -35,7 +35,7 @@ const PACE: Duration = Duration::from_millis(4);
 const LIGHT_BYTES: u64 = 5 << 10;
 const JOURNAL_FILE_BYTES: u64 = 4 << 20;
 
-type Job = Box<dyn FnOnce(&mut Keeper) + Send>;
+type Job = Box<dyn FnOnce(&mut DbWorker) + Send>;
 
 /// The way to the keeper. Dropping it stops the thread and waits for it.
 pub(super) struct Handle {
@@ -44,7 +44,7 @@ pub(super) struct Handle {
     health: Arc<Mutex<Health>>,
 }
 
-pub(super) struct Keeper {
+pub(super) struct DbWorker {
     pub(super) tables: Tables,
     pub(super) settings: SharedSettings,
     pub(super) local: Arc<Local>,
@@ -66,7 +66,7 @@ pub(super) fn start(
     let tables = Tables::open(&dir.join("database"))?;
     let applied: (u64, u64) = tables.get(Kind::Applied, &[])?.unwrap_or_default();
     let journal = Arc::new(Journal::open(dir.join("journal"), applied.0)?);
-    let mut keeper = Keeper {
+    let mut keeper = DbWorker {
         postings: Postings::load(&tables)?,
         counted: Counted::load(&tables)?,
         outbox: Outbox::load(&tables)?,
@@ -90,7 +90,7 @@ pub(super) fn start(
 impl Handle {
     pub(super) async fn run<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Keeper) -> Result<T, Unavailable> + Send + 'static,
+        job: impl FnOnce(&mut DbWorker) -> Result<T, Unavailable> + Send + 'static,
     ) -> Result<T, Unavailable> {
         let (answer, answered) = oneshot::channel();
         let job: Job = Box::new(move |keeper| drop(answer.send(job(keeper))));
@@ -117,7 +117,7 @@ impl Drop for Handle {
     }
 }
 
-impl Keeper {
+impl DbWorker {
     fn serve(mut self, inbox: &Receiver<Option<Job>>, health: &Mutex<Health>) {
         let mut tick = Instant::now() + TICK;
         let mut pause = TICK;

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::{
     index::{context_name, read_row},
-    keeper::Keeper,
+    keeper::DbWorker,
     tables::{Kind, context_key, context_prefix, task_key},
 };
 use crate::{Cursor, Filter, Key, Page, Unavailable, clock, task::SCAN_LIMIT};
@@ -22,7 +22,7 @@ struct Reader<'a> {
     page: Page,
 }
 
-impl Keeper {
+impl DbWorker {
     pub(super) fn list(
         &self,
         owner: Key,

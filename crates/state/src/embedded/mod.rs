@@ -33,9 +33,9 @@ use quick_cache::sync::Cache;
 use tokio::task::spawn_blocking;
 
 use crate::{
-    Admission, Admitted, Alias, BackupError, Binding, Claim, Cursor, Delivery, Denied, Enqueued,
-    FORMAT_VERSION, Filter, Health, Intake, Key, NewWebhook, OpenError, Page, Registered, Sighting, Slot,
-    Unavailable, Webhook, Which,
+    Admission, Admitted, Alias, BackupError, BindOutcome, Claim, Cursor, Delivery, Denied, Enqueued,
+    FORMAT_VERSION, Filter, Health, Intake, Key, LimitKind, NewWebhook, OpenError, Page, Registered, Slot,
+    TaskUpdate, Unavailable, Webhook,
     backup::{Reader, Writer},
     clock::{self, SECOND},
     local::Local,
@@ -119,7 +119,7 @@ impl Embedded {
         }
         if let Some(once) = admission.once {
             let change = Change::Mark { key: once.key, until: now + clock::span(once.ttl) };
-            self.write(&change).await.map_err(|_| Which::Unavailable.for_now())?;
+            self.write(&change).await.map_err(|_| LimitKind::Unavailable.for_now())?;
         }
         admitted.aliases = match self.aliases(admission.aliases, now).await {
             Ok(known) => known,
@@ -156,15 +156,15 @@ impl Embedded {
         self.keeper.run(move |keeper| keeper.tables.get(tables::Kind::Written, &[&key.0])).await
     }
 
-    pub(crate) async fn record(&self, sighting: &Sighting<'_>, slot: Slot) -> Result<(), Unavailable> {
-        let &Sighting { owner, created, running, .. } = sighting;
-        let (now, tag) = (clock::now(), owner.tag(sighting.task));
+    pub(crate) async fn record(&self, update: &TaskUpdate<'_>, slot: Slot) -> Result<(), Unavailable> {
+        let &TaskUpdate { owner, created, running, .. } = update;
+        let (now, tag) = (clock::now(), owner.tag(update.task));
         if running || !created {
-            self.local.slots.track(sighting, now, clock::span(self.settings.load().slot_idle));
+            self.local.slots.track(update, now, clock::span(self.settings.load().slot_idle));
         }
         drop(slot);
 
-        let row = Row::new(sighting, now);
+        let row = Row::new(update, now);
         // The digest changes every few seconds, so it cannot stand in for an entry that has expired.
         let stamp = if row.status.stamped { row.status.time } else { 0 };
         let words = [tag, stamp, row.status.state.into(), now / (4 * SECOND)].map(u64::to_le_bytes);
@@ -192,7 +192,7 @@ impl Embedded {
             Backlog::Short => {}
             Backlog::Batch => self.keeper.nudge(),
             // The change is safe already. Waiting keeps writers from outrunning the keeper.
-            Backlog::Long => self.keeper.run(keeper::Keeper::catch_up).await?,
+            Backlog::Long => self.keeper.run(keeper::DbWorker::catch_up).await?,
         }
         Ok(())
     }
@@ -205,7 +205,7 @@ impl Embedded {
         limit: usize,
     ) -> Result<Page, Unavailable> {
         let (context, state, after) = (filter.context.map(str::to_owned), filter.state, filter.after);
-        let job = move |keeper: &mut keeper::Keeper| {
+        let job = move |keeper: &mut keeper::DbWorker| {
             keeper.catch_up()?;
             keeper.list(owner, Filter { context: context.as_deref(), state, after }, before, limit)
         };
@@ -231,7 +231,7 @@ impl Embedded {
         id: Key,
         task: &str,
         config: Option<&str>,
-    ) -> Result<Binding, Unavailable> {
+    ) -> Result<BindOutcome, Unavailable> {
         let (task, config) = (task.to_owned(), config.map(str::to_owned));
         self.keeper.run(move |keeper| keeper.bind(id, task, config)).await
     }
@@ -271,7 +271,7 @@ impl Embedded {
 
     pub(crate) async fn retry(&self, id: Key, sequence: u64, delay: Duration) -> Result<(), Unavailable> {
         let due = clock::now() + clock::span(delay);
-        let job = move |keeper: &mut keeper::Keeper| {
+        let job = move |keeper: &mut keeper::DbWorker| {
             keeper.outbox.postpone(id, sequence, due);
             Ok(())
         };

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, VecDeque};
 use fjall::OwnedWriteBatch;
 use foldhash::HashMap;
 
-use super::{keeper::Keeper, tables::Tables};
+use super::{keeper::DbWorker, tables::Tables};
 use crate::{
     Claim, Delivery, Key, Settings, Unavailable, clock,
     webhook::{self, CLAIM_BYTES},
@@ -126,7 +126,7 @@ impl Outbox {
     }
 }
 
-impl Keeper {
+impl DbWorker {
     /// Commits `batch` with these notifications, each with the time it was queued, from `first` on.
     pub(super) fn commit_queued(
         &mut self,

@@ -4,11 +4,11 @@ use fjall::OwnedWriteBatch;
 use foldhash::HashMap;
 
 use super::{
-    keeper::Keeper,
+    keeper::DbWorker,
     tables::{Kind, Tables},
 };
 use crate::{
-    Binding, Enqueued, Intake, Key, NewWebhook, Registered, Unavailable, Webhook, clock,
+    BindOutcome, Enqueued, Intake, Key, NewWebhook, Registered, Unavailable, Webhook, clock,
     webhook::{REPLACED, Registration},
 };
 
@@ -42,7 +42,7 @@ impl Counted {
     }
 }
 
-impl Keeper {
+impl DbWorker {
     pub(super) fn register(&mut self, webhook: NewWebhook) -> Result<Registered, Unavailable> {
         let (now, settings) = (clock::now(), **self.settings.load());
         let NewWebhook { id, owner, task, blob } = webhook;
@@ -70,10 +70,10 @@ impl Keeper {
         id: Key,
         task: String,
         config: Option<String>,
-    ) -> Result<Binding, Unavailable> {
-        let Some(mut registration) = self.in_use(id)? else { return Ok(Binding::Missing) };
+    ) -> Result<BindOutcome, Unavailable> {
+        let Some(mut registration) = self.in_use(id)? else { return Ok(BindOutcome::Missing) };
         if *registration.task.get_or_insert_with(|| task.clone()) != task {
-            return Ok(Binding::OtherTask);
+            return Ok(BindOutcome::OtherTask);
         }
         if config.is_some() {
             for other in self.webhook_ids(registration.owner, registration.owner.tag(&task))? {
@@ -87,7 +87,7 @@ impl Keeper {
         let mut batch = self.tables.batch();
         self.save(&mut batch, id, &registration, self.renewal())?;
         batch.commit()?;
-        Ok(Binding::Bound)
+        Ok(BindOutcome::Bound)
     }
 
     /// The agent was told that what is queued had arrived, so a replaced webhook stays to deliver it.

@@ -6,7 +6,7 @@ use super::{
     cards::Cards,
     index::read_row,
     journal::Change,
-    keeper::Keeper,
+    keeper::DbWorker,
     outbox,
     tables::{Kind, Tables},
 };
@@ -38,7 +38,7 @@ pub(super) fn export(tables: &Tables, horizon: u64, out: &mut Writer<impl Write>
     })
 }
 
-impl Keeper {
+impl DbWorker {
     /// With `was_empty`, no task is looked up on disk, which makes a large restore much faster.
     pub(super) fn import(
         &mut self,

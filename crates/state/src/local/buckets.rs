@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::table::Table;
-use crate::{Bucket, Denied, Key, Which};
+use crate::{Bucket, Denied, Key, LimitKind};
 
 #[derive(Default)]
 pub(crate) struct Buckets(Table<u64>);
@@ -23,7 +23,7 @@ impl Buckets {
         }
         let Some((wait, index)) = longest else { return Ok(empty) };
         self.give_back(buckets, &empty);
-        Err(Denied { which: Which::Bucket(index), retry_after: Duration::from_micros(wait) })
+        Err(Denied { which: LimitKind::Bucket(index), retry_after: Duration::from_micros(wait) })
     }
 
     pub(super) fn give_back(&self, buckets: &[Bucket], empty: &[usize]) {

@@ -8,7 +8,7 @@ mod table;
 use std::sync::Arc;
 
 use crate::{
-    Admission, Admitted, Denied, Key, Quota, Slot, Which, admission::Reservation, clock, settings::QUIET,
+    Admission, Admitted, Denied, Key, LimitKind, Quota, Slot, admission::Reservation, clock, settings::QUIET,
 };
 use buckets::Buckets;
 use slots::Slots;
@@ -57,11 +57,11 @@ impl Local {
     pub(crate) fn mark(&self, key: Key, until: u64, now: u64) -> Result<(), Denied> {
         let mut marks = self.marks.shard(key);
         if marks.get(&key).is_some_and(|held| *held > now) {
-            return Err(Which::Replay.for_now());
+            return Err(LimitKind::Replay.for_now());
         }
         // Dropping a live mark would allow a replay, so a full table refuses.
         if marks.len() >= table::SHARD_CAPACITY {
-            return Err(Which::Unavailable.for_now());
+            return Err(LimitKind::Unavailable.for_now());
         }
         marks.insert(key, until);
         Ok(())
@@ -71,7 +71,7 @@ impl Local {
         self.turns.update(quota.key, |turns| {
             let taken = if turns.until > now { turns.taken } else { 0 };
             if taken >= quota.limit {
-                return Err(Which::Turn.for_now());
+                return Err(LimitKind::Turn.for_now());
             }
             *turns = Turns { taken: taken + 1, until: now + QUIET };
             Ok(())

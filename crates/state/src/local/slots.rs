@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::table::{Lapsing, Table};
-use crate::{Denied, Key, Quota, Sighting, Which};
+use crate::{Denied, Key, LimitKind, Quota, TaskUpdate};
 
 #[derive(Default)]
 pub(crate) struct Slots(Table<Running>);
@@ -40,7 +40,7 @@ impl Slots {
                 running.lapse(now);
             }
             if running.reserved + running.tasks.len() >= quota.limit {
-                return Err(Which::Slot.for_now());
+                return Err(LimitKind::Slot.for_now());
             }
             running.reserved += 1;
             Ok(())
@@ -52,11 +52,11 @@ impl Slots {
     }
 
     /// Takes, renews or frees the slot of a task that was seen. It lapses after `idle`.
-    pub(crate) fn track(&self, sighting: &Sighting<'_>, now: u64, idle: u64) {
-        let (task, until) = (sighting.owner.tag(sighting.task), now + idle);
-        self.0.update(sighting.principal, |running| {
-            let counts = sighting.sent || running.tasks.get(&task).is_some_and(|held| *held > now);
-            if sighting.running && counts {
+    pub(crate) fn track(&self, update: &TaskUpdate<'_>, now: u64, idle: u64) {
+        let (task, until) = (update.owner.tag(update.task), now + idle);
+        self.0.update(update.principal, |running| {
+            let counts = update.sent || running.tasks.get(&task).is_some_and(|held| *held > now);
+            if update.running && counts {
                 running.tasks.insert(task, until);
                 running.earliest = running.earliest.min(until);
                 running.latest = running.latest.max(until);

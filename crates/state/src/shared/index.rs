@@ -10,7 +10,7 @@ use super::{
     scripts::{Script, tag},
 };
 use crate::{
-    Cursor, Filter, Key, Page, Sighting, Slot, Unavailable,
+    Cursor, Filter, Key, Page, Slot, TaskUpdate, Unavailable,
     admission::Reservation,
     clock,
     task::{Row, SCAN_LIMIT},
@@ -60,11 +60,11 @@ impl Waiting {
 }
 
 impl Redis {
-    pub(crate) async fn record(&self, sighting: &Sighting<'_>, mut slot: Slot) -> Result<(), Unavailable> {
-        let &Sighting { owner, principal, task, shown, context, running, sent, created, .. } = sighting;
+    pub(crate) async fn record(&self, update: &TaskUpdate<'_>, mut slot: Slot) -> Result<(), Unavailable> {
+        let &TaskUpdate { owner, principal, task, shown, context, running, sent, created, .. } = update;
         let (now, idle) = (clock::now(), clock::span(self.settings.load().slot_idle));
         let replace = if created { Replace::IfLater } else { Replace::IfNews };
-        let mut command = self.entry(owner, &Row::new(sighting, now), replace)?;
+        let mut command = self.entry(owner, &Row::new(update, now), replace)?;
         let reservation = match slot.0.take_if(|held| matches!(held, Reservation::Redis(..))) {
             Some(Reservation::Redis(_, _, name)) => name,
             _ => String::new(),
@@ -76,7 +76,7 @@ impl Redis {
             self.waiting.lock().push(command, task.len() + shown.len() + context.len());
         }
         if away || !created && !running {
-            self.local.slots.track(sighting, now, idle);
+            self.local.slots.track(update, now, idle);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::{
     scripts::{PREFIX, Script},
 };
 use crate::{
-    Admission, Admitted, Alias, Denied, Key, Slot, Unavailable, Which, admission::Reservation, clock,
+    Admission, Admitted, Alias, Denied, Key, LimitKind, Slot, Unavailable, admission::Reservation, clock,
     settings::QUIET,
 };
 
@@ -24,11 +24,14 @@ impl Redis {
         match refused.as_str() {
             "" => {}
             "bucket" => {
-                return Err(Denied { which: Which::Bucket(index), retry_after: Duration::from_micros(wait) });
+                return Err(Denied {
+                    which: LimitKind::Bucket(index),
+                    retry_after: Duration::from_micros(wait),
+                });
             }
-            "replay" => return Err(Which::Replay.for_now()),
-            "slot" => return Err(Which::Slot.for_now()),
-            _ => return Err(Which::Turn.for_now()),
+            "replay" => return Err(LimitKind::Replay.for_now()),
+            "slot" => return Err(LimitKind::Slot.for_now()),
+            _ => return Err(LimitKind::Turn.for_now()),
         }
         for (asked, alias) in admission.aliases.iter().zip(&aliases) {
             self.aliases.insert(asked.forward(), alias.clone());
@@ -82,7 +85,7 @@ impl Redis {
     fn admit_alone(&self, admission: &Admission<'_>) -> Result<Admitted, Denied> {
         // A mark that other replicas cannot see would not stop a replay.
         if admission.once.is_some() {
-            return Err(Which::Unavailable.for_now());
+            return Err(LimitKind::Unavailable.for_now());
         }
         let mut admitted = self.local.admit(admission, clock::now())?;
         for alias in admission.aliases {

@@ -27,7 +27,7 @@ pub(super) enum Lane {
     Bulk,
 }
 
-pub(super) struct Link {
+pub(super) struct RedisConnection {
     client: Client,
     connections: ArcSwapOption<Connections>,
     fault: Mutex<Option<Unavailable>>,
@@ -38,7 +38,7 @@ pub(super) struct Connections {
     bulk: MultiplexedConnection,
 }
 
-impl Link {
+impl RedisConnection {
     pub(super) fn new(options: &RedisOptions) -> Result<Self, OpenError> {
         let client = client(options)
             .map_err(|error| OpenError::Unusable { place: "Redis".into(), cause: error.to_string() })?;

@@ -17,7 +17,7 @@ use tokio::{runtime::Handle, task::JoinHandle};
 
 use crate::{Health, Key, OpenError, Unavailable, clock, local::Local, settings::SharedSettings};
 use index::Waiting;
-use link::{Lane, Link};
+use link::{Lane, RedisConnection};
 use scripts::Script;
 
 /// How often Redis is checked, and how soon a lost connection is tried again.
@@ -49,7 +49,7 @@ pub(crate) struct Watched {
 }
 
 pub(crate) struct Redis {
-    link: Link,
+    link: RedisConnection,
     settings: SharedSettings,
     /// Stands in for the shared limits while Redis is away.
     local: Arc<Local>,
@@ -63,7 +63,7 @@ pub(crate) struct Redis {
 
 impl Watched {
     pub(crate) async fn open(options: &RedisOptions, settings: SharedSettings) -> Result<Self, OpenError> {
-        let link = Link::new(options)?;
+        let link = RedisConnection::new(options)?;
         link.resume(link.connect().await?);
         let (local, waiting, queued) = Default::default();
         let (aliases, runtime) = (Cache::new(CACHED_ALIASES), Handle::current());

@@ -8,7 +8,7 @@ use super::{
     scripts::{PREFIX, Script, parse_key},
 };
 use crate::{
-    Binding, Claim, Delivery, Enqueued, Intake, Key, NewWebhook, Registered, Unavailable, Webhook, clock,
+    BindOutcome, Claim, Delivery, Enqueued, Intake, Key, NewWebhook, Registered, Unavailable, Webhook, clock,
     webhook::{CLAIM_BYTES, Queue, Registration},
 };
 
@@ -33,7 +33,7 @@ impl Redis {
         id: Key,
         task: &str,
         config: Option<&str>,
-    ) -> Result<Binding, Unavailable> {
+    ) -> Result<BindOutcome, Unavailable> {
         let mut command = Script::Bind.call();
         command
             .arg(id)
@@ -42,9 +42,9 @@ impl Redis {
             .arg(self.webhook_lapse())
             .arg(config);
         Ok(match self.link.run::<String>(Lane::Bulk, &command).await?.as_str() {
-            "bound" => Binding::Bound,
-            "other task" => Binding::OtherTask,
-            _ => Binding::Missing,
+            "bound" => BindOutcome::Bound,
+            "other task" => BindOutcome::OtherTask,
+            _ => BindOutcome::Missing,
         })
     }
 

@@ -65,7 +65,7 @@ async fn old_tasks_are_still_found_and_expiry_gives_their_disk_back() {
 
     let store = open(folder.path());
     record(&store, again(working("5", TASKS))).await;
-    record(&store, Sighting { context: "7", ..done("second", TASKS + 1) }).await;
+    record(&store, TaskUpdate { context: "7", ..done("second", TASKS + 1) }).await;
     store.forget(ANN, "6").await.unwrap();
     let page = store.list(&[ANN], Filter::default(), None, 2).await.unwrap();
     assert_eq!((&*page.entries[1].task, page.total), ("5", TASKS));

@@ -80,7 +80,7 @@ async fn replicas_share_limits_lists_and_the_outbox() {
     let server = Server::start(&[]).await;
     let (one, two) = (server.open().await.unwrap(), server.open().await.unwrap());
     assert_eq!(spend(&one, &[daily("day", 1)]).await, None);
-    assert_eq!(spend(&two, &[daily("day", 1)]).await, Some(Which::Bucket(0)));
+    assert_eq!(spend(&two, &[daily("day", 1)]).await, Some(LimitKind::Bucket(0)));
     record(&one, done("a", 1)).await;
     assert_eq!(listed(&two).await, ["a"]);
     register(&one, "hook", ANN).await;
@@ -111,10 +111,10 @@ async fn calls_go_on_while_redis_is_away_and_service_resumes() {
     server.kill();
 
     assert_eq!(spend(&store, &[daily("day", 1)]).await, None);
-    assert_eq!(spend(&store, &[daily("day", 1)]).await, Some(Which::Bucket(0)));
+    assert_eq!(spend(&store, &[daily("day", 1)]).await, Some(LimitKind::Bucket(0)));
     assert_eq!(alias(&store, ANN, 0, "proposed").await, "proposed");
     record(&store, done("during", 2)).await;
-    assert_eq!(refusal(&store, proof("fresh")).await, Some(Which::Unavailable));
+    assert_eq!(refusal(&store, proof("fresh")).await, Some(LimitKind::Unavailable));
     assert!(store.list(&[ANN], Filter::default(), None, 1).await.is_err());
     assert!(store.register(new_webhook("new", ANN)).await.is_err());
     assert!(matches!(store.health(), Health { fault: Some(_), buffered: 2, .. }));
@@ -192,7 +192,7 @@ async fn no_key_holds_a_user_s_text() {
     record(&store, working("TASK", 1)).await;
     alias(&store, ANN, 0, "ALIAS").await;
     register(&store, "hook", ANN).await;
-    assert_eq!(store.bind(key("hook"), "TASK", Some("CONFIG")).await, Ok(Binding::Bound));
+    assert_eq!(store.bind(key("hook"), "TASK", Some("CONFIG")).await, Ok(BindOutcome::Bound));
     let keys: Vec<String> = server.ask(&["KEYS", "*"]);
     let is_opaque =
         |key: &String| key.starts_with("a2a-gate:") && !key.contains(|c: char| c == ' ' || c.is_uppercase());

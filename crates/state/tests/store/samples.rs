@@ -18,8 +18,8 @@ pub(crate) fn at(second: u64) -> Option<SystemTime> {
 }
 
 /// A new task of Ann's that was completed at this second, in a context of its own.
-pub(crate) fn done(task: &str, second: u64) -> Sighting<'_> {
-    Sighting {
+pub(crate) fn done(task: &str, second: u64) -> TaskUpdate<'_> {
+    TaskUpdate {
         owner: ANN,
         principal: ANN,
         task,
@@ -33,16 +33,16 @@ pub(crate) fn done(task: &str, second: u64) -> Sighting<'_> {
     }
 }
 
-pub(crate) fn working(task: &str, second: u64) -> Sighting<'_> {
-    Sighting { state: WORKING, running: true, ..done(task, second) }
+pub(crate) fn working(task: &str, second: u64) -> TaskUpdate<'_> {
+    TaskUpdate { state: WORKING, running: true, ..done(task, second) }
 }
 
-pub(crate) fn again(sighting: Sighting<'_>) -> Sighting<'_> {
-    Sighting { created: false, sent: false, ..sighting }
+pub(crate) fn again(update: TaskUpdate<'_>) -> TaskUpdate<'_> {
+    TaskUpdate { created: false, sent: false, ..update }
 }
 
-pub(crate) async fn record(store: &Store, sighting: Sighting<'_>) {
-    store.record(sighting, Slot::default()).await.unwrap();
+pub(crate) async fn record(store: &Store, update: TaskUpdate<'_>) {
+    store.record(update, Slot::default()).await.unwrap();
 }
 
 pub(crate) fn in_context(context: &str) -> Filter<'_> {
@@ -81,14 +81,17 @@ pub(crate) fn daily(name: &str, burst: u64) -> Bucket {
 }
 
 pub(crate) fn proof(name: &str) -> Admission<'static> {
-    Admission { once: Some(Once { key: key(name), ttl: Duration::from_hours(1) }), ..Admission::default() }
+    Admission {
+        once: Some(ReplayGuard { key: key(name), ttl: Duration::from_hours(1) }),
+        ..Admission::default()
+    }
 }
 
-pub(crate) async fn refusal(store: &Store, admission: Admission<'_>) -> Option<Which> {
+pub(crate) async fn refusal(store: &Store, admission: Admission<'_>) -> Option<LimitKind> {
     store.admit(admission).await.err().map(|denied| denied.which)
 }
 
-pub(crate) async fn spend(store: &Store, buckets: &[Bucket]) -> Option<Which> {
+pub(crate) async fn spend(store: &Store, buckets: &[Bucket]) -> Option<LimitKind> {
     refusal(store, Admission { buckets, ..Admission::default() }).await
 }
 

@@ -15,12 +15,12 @@ async fn a_backup_comes_from_a_folder(place: Place) {
 async fn transfer(from: Place, to: Place) {
     let source = from.open().await;
     for (second, task) in (1..).zip(["a", "b", "c"]) {
-        record(&source, Sighting { context: "talk", ..done(task, second) }).await;
+        record(&source, TaskUpdate { context: "talk", ..done(task, second) }).await;
     }
     alias(&source, ANN, 0, "old key").await;
     assert_eq!(refusal(&source, Admission { buckets: &[daily("day", 1)], ..proof("used") }).await, None);
     register(&source, "hook", ANN).await;
-    assert_eq!(source.bind(key("hook"), "task", Some("config")).await, Ok(Binding::Bound));
+    assert_eq!(source.bind(key("hook"), "task", Some("config")).await, Ok(BindOutcome::Bound));
     enqueue(&source, "hook", 0, &["sent", "one", "two"]).await;
     source.finish(&source.claim(claim()).await.unwrap()[0]).await.unwrap();
     source.keep_card("team/a-1", b"card").await.unwrap();
@@ -41,8 +41,8 @@ async fn transfer(from: Place, to: Place) {
     }
     assert_eq!(target.written(ANN, "old key").await.as_deref(), Some("session 1"));
     assert_eq!(alias(&target, ANN, 0, "new key").await, "old key");
-    assert_eq!(spend(&target, &[daily("day", 1)]).await, Some(Which::Bucket(0)));
-    assert_eq!(refusal(&target, proof("used")).await, Some(Which::Replay));
+    assert_eq!(spend(&target, &[daily("day", 1)]).await, Some(LimitKind::Bucket(0)));
+    assert_eq!(refusal(&target, proof("used")).await, Some(LimitKind::Replay));
     assert_eq!(target.webhooks(ANN, "task").await, source.webhooks(ANN, "task").await);
     assert_eq!(target.card("team/a-1").await, Ok(Some("card".into())));
     enqueue(&target, "hook", 1, &["three"]).await;

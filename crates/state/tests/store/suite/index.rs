@@ -17,8 +17,8 @@ async fn an_entry_comes_back_as_recorded(place: Place) {
     let store = place.open().await;
     let long = "é:\0 ".repeat(205);
     let sealed = format!("{long}_g1seal");
-    record(&store, Sighting { shown: &sealed, ..done(&long, 2) }).await;
-    record(&store, Sighting { shown: "as written", context: "", ..working("alias", 1) }).await;
+    record(&store, TaskUpdate { shown: &sealed, ..done(&long, 2) }).await;
+    record(&store, TaskUpdate { shown: "as written", context: "", ..working("alias", 1) }).await;
     drop(store);
 
     let store = place.open().await;
@@ -42,18 +42,18 @@ async fn a_new_status_moves_a_task_and_an_old_one_does_not(place: Place) {
     assert_eq!(listed(&store).await, ["a", "b"]);
 
     // With no timestamp, only a change of state counts.
-    record(&store, Sighting { status_time: None, ..again(done("b", 0)) }).await;
+    record(&store, TaskUpdate { status_time: None, ..again(done("b", 0)) }).await;
     assert_eq!(listed(&store).await, ["a", "b"]);
-    record(&store, Sighting { status_time: None, ..again(working("b", 0)) }).await;
+    record(&store, TaskUpdate { status_time: None, ..again(working("b", 0)) }).await;
     assert_eq!(listed(&store).await, ["b", "a"]);
     assert_eq!(total(&store).await, 2);
 }
 
 async fn a_notification_may_overtake_the_reply(place: Place) {
     let store = place.open().await;
-    record(&store, Sighting { status_time: None, ..again(done("a", 0)) }).await;
+    record(&store, TaskUpdate { status_time: None, ..again(done("a", 0)) }).await;
     assert_eq!(total(&store).await, 1);
-    record(&store, Sighting { status_time: None, ..working("a", 0) }).await;
+    record(&store, TaskUpdate { status_time: None, ..working("a", 0) }).await;
     let page = store.list(&[ANN], Filter::default(), None, 10).await.unwrap();
     assert_eq!((page.total, page.entries[0].state), (1, COMPLETED));
 }
@@ -61,7 +61,7 @@ async fn a_notification_may_overtake_the_reply(place: Place) {
 async fn tasks_expire_by_when_they_were_seen(place: Place) {
     let store = place.open().await;
     for task in ["a", "b"] {
-        record(&store, Sighting { context: "talk", ..done(task, 1) }).await;
+        record(&store, TaskUpdate { context: "talk", ..done(task, 1) }).await;
     }
     assert_eq!(total(&store).await, 2, "a status from years ago is kept");
     store.tune(Settings { retention: Duration::from_millis(1), ..Settings::default() });
@@ -106,7 +106,7 @@ async fn lists_agree_with_a_model(place: Place) {
                 second = old.0;
             }
             let created = !model.contains_key(&task);
-            record(&store, Sighting { owner, context: &context, state, created, ..done(&task, second) })
+            record(&store, TaskUpdate { owner, context: &context, state, created, ..done(&task, second) })
                 .await;
             model.insert(task, (second, owner, context, state));
         }

@@ -24,11 +24,11 @@ async fn the_first_task_wins(place: Place) {
     let store = place.open().await;
     register(&store, "hook", ANN).await;
     enqueue(&store, "hook", 0, &[]).await;
-    assert_eq!(store.bind(key("hook"), "other", None).await, Ok(Binding::OtherTask));
+    assert_eq!(store.bind(key("hook"), "other", None).await, Ok(BindOutcome::OtherTask));
     let other = Intake { task: "other".into(), ..intake("hook", 1, &["no"]) };
     assert_eq!(store.enqueue(other).await, Ok(Enqueued::OtherTask));
-    assert_eq!(store.bind(key("hook"), "task", Some("config")).await, Ok(Binding::Bound));
-    assert_eq!(store.bind(key("unknown"), "task", None).await, Ok(Binding::Missing));
+    assert_eq!(store.bind(key("hook"), "task", Some("config")).await, Ok(BindOutcome::Bound));
+    assert_eq!(store.bind(key("unknown"), "task", None).await, Ok(BindOutcome::Missing));
 
     let (task, config) = (Some("task".into()), Some("config".into()));
     let (blob, stream) = ("hook".into(), "held".into());
@@ -84,7 +84,7 @@ async fn deleting_a_config_empties_its_queue(place: Place) {
     let store = place.open().await;
     for (name, config) in [("deleted", "b"), ("kept", "a")] {
         register(&store, name, ANN).await;
-        assert_eq!(store.bind(key(name), "task", Some(config)).await, Ok(Binding::Bound));
+        assert_eq!(store.bind(key(name), "task", Some(config)).await, Ok(BindOutcome::Bound));
         enqueue(&store, name, 0, &[name]).await;
     }
     store.delete_webhook(BOB, "task", Some("a")).await.unwrap();
@@ -100,7 +100,7 @@ async fn deleting_a_config_empties_its_queue(place: Place) {
 async fn replace_twice(store: &Store) {
     for (name, queue) in [("first", &["one", "two"][..]), ("idle", &[]), ("last", &[])] {
         register(store, name, ANN).await;
-        assert_eq!(store.bind(key(name), "task", Some("a")).await, Ok(Binding::Bound));
+        assert_eq!(store.bind(key(name), "task", Some("a")).await, Ok(BindOutcome::Bound));
         enqueue(store, name, 0, queue).await;
     }
 }
@@ -113,7 +113,7 @@ async fn a_replaced_webhook_delivers_its_queue_and_takes_no_more(place: Place) {
     for name in ["first", "idle"] {
         assert_eq!(store.webhook(key(name)).await, Ok(None));
         assert_eq!(store.enqueue(intake(name, 1, &["no"])).await, Ok(Enqueued::Missing));
-        assert_eq!(store.bind(key(name), "task", Some("a")).await, Ok(Binding::Missing));
+        assert_eq!(store.bind(key(name), "task", Some("a")).await, Ok(BindOutcome::Missing));
         assert_eq!(store.amend(key(name), "new".into()).await, Ok(false));
     }
     let listed = store.webhooks(ANN, "task").await.unwrap();
@@ -204,7 +204,7 @@ async fn an_unbound_webhook_expires(place: Place) {
         Settings { unbound_webhook: Duration::from_secs(2), webhooks_per_owner: 2, ..Settings::default() };
     let store = place.open_with(brief).await;
     register(&store, "bound", ANN).await;
-    assert_eq!(store.bind(key("bound"), "task", None).await, Ok(Binding::Bound));
+    assert_eq!(store.bind(key("bound"), "task", None).await, Ok(BindOutcome::Bound));
     register(&store, "unbound", ANN).await;
     eventually(async || store.webhook(key("unbound")).await == Ok(None)).await;
     assert!(store.webhook(key("bound")).await.unwrap().is_some());

@@ -1,0 +1,345 @@
+//! Messages, artifacts and their parts.
+
+use gate_sanitize::{Cleaner, Seam};
+use smallvec::SmallVec;
+
+use super::{Decoder, Field, Type, field, forbid, malformed};
+use crate::Refusal;
+use crate::dialect::JsonFlavor;
+use crate::json::{Document, Kind, New, NodeId, write_string};
+
+/// A message from either side.
+#[derive(Debug)]
+pub struct Message {
+    /// The whole message.
+    pub node: NodeId,
+    /// Its parts.
+    pub parts: Parts,
+    pub(crate) metadata: Option<NodeId>,
+    pub(crate) task: Option<NodeId>,
+    pub(crate) context: Option<NodeId>,
+    pub(crate) references: Option<NodeId>,
+    pub(crate) from_user: bool,
+}
+
+/// An artifact, a chunk of one, or a direct message standing in for one.
+#[derive(Debug)]
+pub struct Artifact {
+    /// The whole artifact.
+    pub node: NodeId,
+    /// Its `artifactId`; in 0.1, its `index`.
+    pub id: Option<NodeId>,
+    /// Its name.
+    pub name: Option<NodeId>,
+    /// Its parts.
+    pub parts: Parts,
+    /// The `append` flag, if it is set.
+    pub append: Option<NodeId>,
+    /// Whether the agent says that this chunk is the last.
+    pub last_chunk: bool,
+}
+
+/// The parts of a message or artifact.
+#[derive(Debug)]
+pub struct Parts {
+    list: Option<NodeId>,
+    flavor: JsonFlavor,
+    items: SmallVec<[Part; 2]>,
+    any_removed: bool,
+}
+
+/// One part.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    node: NodeId,
+    /// What it holds.
+    pub content: Content,
+    /// Its declared media type.
+    pub media_type: Option<NodeId>,
+    /// The name of its file.
+    pub filename: Option<NodeId>,
+    /// Its metadata.
+    pub metadata: Option<NodeId>,
+}
+
+/// The one thing that a part holds.
+#[derive(Clone, Copy, Debug)]
+pub enum Content {
+    /// A string.
+    Text(NodeId),
+    /// Any JSON value.
+    Data(NodeId),
+    /// A file, in base64.
+    Bytes(NodeId),
+    /// The URL of a file.
+    Link(NodeId),
+}
+
+const MESSAGE: [Field; 10] = [
+    field("messageId", Type::Id),
+    field("role", Type::Enum),
+    field("parts", Type::List),
+    field("contextId", Type::Id),
+    field("taskId", Type::Id),
+    field("kind", Type::Text),
+    field("metadata", Type::Metadata),
+    field("content", Type::List),
+    field("referenceTaskIds", Type::Names),
+    field("extensions", Type::Names),
+];
+
+const ARTIFACT: [Field; 9] = [
+    field("artifactId", Type::Id),
+    field("name", Type::Text),
+    field("parts", Type::List),
+    field("description", Type::Text),
+    field("extensions", Type::Names),
+    field("metadata", Type::Metadata),
+    field("index", Type::Integer),
+    field("append", Type::Bool),
+    field("lastChunk", Type::Bool),
+];
+
+/// Every dialect's content fields, so that none can ride along unjudged as an unknown member.
+const PART: [Field; 10] = [
+    field("text", Type::Text),
+    field("data", Type::Any),
+    field("kind", Type::Text),
+    field("mediaType", Type::Id),
+    field("metadata", Type::Metadata),
+    field("raw", Type::Text),
+    field("url", Type::Exact),
+    field("file", Type::Object),
+    field("filename", Type::Text),
+    field("type", Type::Text),
+];
+
+const FILE: [Field; 6] = [
+    field("bytes", Type::Text),
+    field("uri", Type::Exact),
+    field("fileWithBytes", Type::Text),
+    field("fileWithUri", Type::Exact),
+    field("mimeType", Type::Id),
+    field("name", Type::Text),
+];
+
+impl Decoder<'_, '_> {
+    pub(crate) fn message(&mut self, node: NodeId) -> Result<Message, Refusal> {
+        let [_, role, parts, context, task, kind, metadata, content, references, extensions] =
+            self.read(node, "a message", &MESSAGE)?;
+        self.expect_tag(kind, "message")?;
+        self.extras.extend(extensions);
+        let (parts, foreign) =
+            if self.flavor == JsonFlavor::V03Proto { (content, parts) } else { (parts, content) };
+        forbid(self.doc, foreign)?;
+        let from_user = role.map(|role| self.is_user(role)).transpose()?.unwrap_or(false);
+        Ok(Message { node, parts: self.parts(parts)?, metadata, task, context, references, from_user })
+    }
+
+    fn is_user(&mut self, role: NodeId) -> Result<bool, Refusal> {
+        let number = match (self.flavor.is_proto(), &*self.doc.text(role)) {
+            (true, "ROLE_USER") | (false, "user") => return Ok(true),
+            (true, "ROLE_AGENT" | "ROLE_UNSPECIFIED") | (false, "agent") => return Ok(false),
+            (true, "0") => "ROLE_UNSPECIFIED",
+            (true, "1") => "ROLE_USER",
+            (true, "2") => "ROLE_AGENT",
+            (true, _) => return Err(malformed("`role` must be ROLE_USER or ROLE_AGENT")),
+            (false, _) => return Err(malformed("`role` must be user or agent")),
+        };
+        self.doc.set(role, New::Text(number));
+        Ok(number == "ROLE_USER")
+    }
+
+    pub(crate) fn artifact(&mut self, node: NodeId) -> Result<Artifact, Refusal> {
+        let [id, name, parts, description, extensions, _, index, append, last_chunk] =
+            self.read(node, "an artifact", &ARTIFACT)?;
+        self.extras.extend(description.into_iter().chain(extensions));
+        let name = name.filter(|name| !self.doc.literal(*name).is_empty());
+        let mut artifact =
+            Artifact { node, id, name, parts: self.parts(parts)?, append: None, last_chunk: false };
+        if self.flavor == JsonFlavor::V01 {
+            self.extras.extend(id);
+            // Clients read the index as a number, so `1.0` and `1` must be one artifact here too.
+            if let Some((node, number)) = index.zip(self.integer(index)) {
+                self.doc.set(node, New::Json(Kind::Number, &number.to_string()));
+            }
+            artifact.id = index;
+            artifact.append = append.filter(|_| self.is_true(append));
+            artifact.last_chunk = self.is_true(last_chunk);
+        } else {
+            self.extras.extend([index, append, last_chunk].into_iter().flatten());
+            super::required(id, "artifactId")?;
+        }
+        Ok(artifact)
+    }
+
+    fn parts(&mut self, list: Option<NodeId>) -> Result<Parts, Refusal> {
+        Ok(Parts { list, flavor: self.flavor, items: self.each(list, Self::part)?, any_removed: false })
+    }
+
+    fn part(&mut self, node: NodeId) -> Result<Part, Refusal> {
+        let [text, mut data, kind, mut media_type, metadata, raw, url, file, mut filename, tag] =
+            self.read(node, "a part", &PART)?;
+        let others = text.or(raw).or(url).or(file);
+        // Null is a value of `data` in 1.0, so beside other content it reads two ways.
+        if let Some(null) = data.take_if(|data| self.doc.kind(*data) == Kind::Null && others.is_some()) {
+            self.doc.remove(null);
+        }
+        forbid(self.doc, if self.flavor == JsonFlavor::V1 { file } else { raw.or(url) })?;
+        let (content, name) = match (text, data, raw, url, file) {
+            (Some(text), None, None, None, None) => (Content::Text(text), "text"),
+            (None, Some(data), None, None, None) => (Content::Data(self.data(data)?), "data"),
+            (None, None, Some(raw), None, None) => (Content::Bytes(raw), "file"),
+            (None, None, None, Some(url), None) => (Content::Link(url), "file"),
+            (None, None, None, None, Some(file)) => {
+                forbid(self.doc, media_type)?;
+                self.extras.extend(filename);
+                let content;
+                (content, media_type, filename) = self.file(file)?;
+                (content, "file")
+            }
+            _ => return Err(malformed("a part must hold exactly one of text, data and a file")),
+        };
+        self.expect_tag(kind, name)?;
+        self.expect_tag(tag, name)?;
+        if name != "file" {
+            self.extras.extend(filename);
+            // Only 1.0 gives text and data a type. Older clients would not show it.
+            self.extras.extend(media_type.take_if(|_| self.flavor != JsonFlavor::V1));
+        }
+        Ok(Part { node, content, media_type, filename, metadata })
+    }
+
+    fn data(&mut self, data: NodeId) -> Result<NodeId, Refusal> {
+        if self.flavor != JsonFlavor::V03Proto {
+            return Ok(data);
+        }
+        let [inner] = self.read(data, "`data`", &[field("data", Type::Object)])?;
+        Ok(inner.unwrap_or_else(|| self.doc.put(data, "data", New::Json(Kind::Object, "{}"))))
+    }
+
+    /// The content, type and name of an older version's file.
+    fn file(&mut self, file: NodeId) -> Result<(Content, Option<NodeId>, Option<NodeId>), Refusal> {
+        let [bytes, uri, proto_bytes, proto_uri, media_type, name] = self.read(file, "`file`", &FILE)?;
+        let (own, foreign) = match self.flavor {
+            JsonFlavor::V03Proto => ((proto_bytes, proto_uri), bytes.or(uri)),
+            JsonFlavor::V1 | JsonFlavor::V03JsonRpc | JsonFlavor::V01 => {
+                ((bytes, uri), proto_bytes.or(proto_uri))
+            }
+        };
+        forbid(self.doc, foreign)?;
+        match own {
+            (Some(bytes), None) => Ok((Content::Bytes(bytes), media_type, name)),
+            (None, Some(uri)) => Ok((Content::Link(uri), media_type, name)),
+            _ => Err(malformed("a file must have either bytes or a URI")),
+        }
+    }
+}
+
+impl Parts {
+    /// The parts, in order.
+    pub fn as_slice(&self) -> &[Part] {
+        &self.items
+    }
+
+    /// Removes the parts for which `unwanted` holds.
+    pub fn remove_if(
+        &mut self,
+        doc: &mut Document<'_>,
+        mut unwanted: impl FnMut(&Document<'_>, &Part) -> bool,
+    ) {
+        self.items.retain(|part| {
+            let remove = unwanted(doc, part);
+            if remove {
+                doc.remove(part.node);
+                self.any_removed = true;
+            }
+            !remove
+        });
+    }
+
+    /// Whether there were parts, and none is left.
+    pub fn were_all_removed(&self) -> bool {
+        self.any_removed && self.items.is_empty()
+    }
+
+    /// Adds a text part to the artifact `owner`. It is written, but not listed here.
+    pub fn push_text(&mut self, doc: &mut Document<'_>, owner: NodeId, text: &str) {
+        let mut part = Vec::from(match self.flavor {
+            JsonFlavor::V1 | JsonFlavor::V03Proto => r#"{"text":"#,
+            JsonFlavor::V03JsonRpc => r#"{"kind":"text","text":"#,
+            JsonFlavor::V01 => r#"{"type":"text","text":"#,
+        });
+        write_string(text, &mut part);
+        part.push(b'}');
+        let list = *self.list.get_or_insert_with(|| doc.put(owner, "parts", New::Json(Kind::List, "[]")));
+        doc.push(list, New::Json(Kind::Object, &String::from_utf8_lossy(&part)));
+    }
+
+    pub(crate) fn flavor(&self) -> JsonFlavor {
+        self.flavor
+    }
+
+    pub(crate) fn texts(&self) -> impl Iterator<Item = NodeId> {
+        self.items.iter().filter_map(|part| match part.content {
+            Content::Text(text) => Some(text),
+            Content::Data(_) | Content::Bytes(_) | Content::Link(_) => None,
+        })
+    }
+
+    /// Cleans the text parts as the one text that a reader will join them into.
+    pub(crate) fn clean_joined(
+        &self,
+        doc: &mut Document<'_>,
+        cleaner: &mut Cleaner,
+        seam: &mut Seam,
+        complete: bool,
+    ) -> Result<(), Refusal> {
+        let mut texts = self.texts().peekable();
+        while let Some(text) = texts.next() {
+            let last = complete && texts.peek().is_none();
+            if let Some(cleaned) = cleaner.clean_piece(seam, &doc.text(text), last)? {
+                doc.set(text, New::Text(&cleaned));
+            }
+            doc.mark_cleaned(text);
+        }
+        Ok(())
+    }
+
+    /// Cleans what a pass over single strings would miss: inline files, and joins between texts.
+    pub(crate) fn clean(
+        &self,
+        doc: &mut Document<'_>,
+        cleaner: &mut Cleaner,
+        plain: bool,
+    ) -> Result<(), Refusal> {
+        if !plain && self.texts().nth(1).is_some() {
+            self.clean_joined(doc, cleaner, &mut Seam::default(), true)?;
+        }
+        self.clean_files(doc, cleaner)
+    }
+}
+
+/// Rewrites each string of a list, or drops it where `rewrite` gives none.
+pub(crate) fn rewrite_list(
+    doc: &mut Document<'_>,
+    list: Option<NodeId>,
+    mut rewrite: impl FnMut(&str) -> Option<String>,
+) {
+    let mut next = list.and_then(|list| doc.first(list));
+    while let Some(item) = next {
+        match rewrite(&doc.text(item)) {
+            Some(text) => doc.set(item, New::Text(&text)),
+            None => doc.remove(item),
+        }
+        next = doc.after(item);
+    }
+}
+
+impl Artifact {
+    /// What tells this artifact from the task's others.
+    pub fn key(&self, doc: &Document<'_>) -> String {
+        // Only 0.1 may leave it out, and there the index defaults to 0.
+        self.id.map_or_else(|| "0".to_owned(), |id| doc.text(id).into_owned())
+    }
+}

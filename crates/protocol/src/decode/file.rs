@@ -1,0 +1,108 @@
+//! Files that travel inline, in base64.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
+use gate_sanitize::Cleaner;
+
+use super::{Content, Parts, malformed};
+use crate::dialect::JsonFlavor;
+use crate::json::{Document, New, NodeId};
+use crate::{Reason, Refusal};
+
+/// The decoded bytes of a file part.
+#[derive(Debug)]
+pub struct InlineFile {
+    /// The file.
+    pub bytes: Vec<u8>,
+    /// The Python SDK encodes a file twice in 0.3's proto bindings.
+    doubled: bool,
+    canonical: bool,
+}
+
+impl Parts {
+    /// Decodes the base64 string `node` of one of these parts.
+    pub fn decode(&self, doc: &Document<'_>, node: NodeId) -> Result<InlineFile, Refusal> {
+        let text = doc.text(node);
+        let (bytes, canonical) = match STANDARD.decode(text.as_bytes()) {
+            Ok(bytes) => (bytes, true),
+            Err(_) => {
+                (decode_loosely(&text).ok_or_else(|| malformed("a file's bytes are not base64"))?, false)
+            }
+        };
+        let inner = (self.flavor() == JsonFlavor::V03Proto)
+            .then(|| decode_loosely(str::from_utf8(&bytes).ok()?))
+            .flatten();
+        Ok(match inner.filter(|inner| simdutf8::basic::from_utf8(inner).is_ok()) {
+            Some(bytes) => InlineFile { bytes, doubled: true, canonical },
+            None => InlineFile { bytes, doubled: false, canonical },
+        })
+    }
+
+    pub(crate) fn clean_files(&self, doc: &mut Document<'_>, cleaner: &mut Cleaner) -> Result<(), Refusal> {
+        for part in self.as_slice() {
+            let (Content::Bytes(node), Some(media_type)) = (part.content, part.media_type) else { continue };
+            if !is_text_type(&doc.text(media_type)) {
+                continue;
+            }
+            let file = self.decode(doc, node)?;
+            if self.flavor() == JsonFlavor::V03Proto && !file.doubled && hides_tags_in_base64(&file.bytes) {
+                return Err(
+                    Reason::HiddenText.because("a file holds tag characters inside a second layer of base64")
+                );
+            }
+            let bytes = match cleaner.clean_file(&file.bytes)? {
+                Some(cleaned) => cleaned,
+                None if file.canonical => continue,
+                None => file.bytes,
+            };
+            let encoded = STANDARD.encode(bytes);
+            doc.set(node, New::Text(&if file.doubled { STANDARD.encode(encoded) } else { encoded }));
+            doc.mark_cleaned(node);
+        }
+        Ok(())
+    }
+}
+
+/// ProtoJSON allows either alphabet and no padding, and command-line tools wrap lines.
+fn decode_loosely(text: &str) -> Option<Vec<u8>> {
+    let text: Cow<'_, str> =
+        if text.contains('\n') { text.replace(['\r', '\n'], "").into() } else { text.into() };
+    let engine = if text.contains(['-', '_']) { URL_SAFE_PAD_INDIFFERENT } else { STANDARD_PAD_INDIFFERENT };
+    engine.decode(text.as_bytes()).ok()
+}
+
+/// Python skips stray characters in the inner layer of a file that was encoded twice. Any text
+/// decodes to something that way, so only what chance cannot explain counts: two tags in a row.
+fn hides_tags_in_base64(outer: &[u8]) -> bool {
+    let mut digits: Vec<u8> =
+        outer.iter().copied().filter(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte)).collect();
+    digits.resize(digits.len().next_multiple_of(4), b'A');
+    let are_tags = |bytes: &[u8]| matches!(bytes, [0xf3, 0xa0, 0x80 | 0x81, _, 0xf3, 0xa0, 0x80 | 0x81]);
+    STANDARD.decode(digits).is_ok_and(|inner| inner.windows(7).any(are_tags))
+}
+
+/// Whether a media type says JSON.
+pub fn is_json_type(media_type: &str) -> bool {
+    has_syntax(media_type, &["json", "x-json"])
+}
+
+/// Whether a media type says text, JSON, XML or YAML.
+pub fn is_text_type(media_type: &str) -> bool {
+    media_type.trim_start().get(..5).is_some_and(|start| start.eq_ignore_ascii_case("text/"))
+        || is_json_type(media_type)
+        || has_syntax(
+            media_type,
+            &["xml", "yaml", "x-yaml", "ndjson", "x-ndjson", "jsonl", "jsonlines", "x-jsonlines"],
+        )
+}
+
+/// Whether the subtype, or its `+` suffix, is one of `names`.
+fn has_syntax(media_type: &str, names: &[&str]) -> bool {
+    let essence = media_type.split(';').next().unwrap_or_default().trim();
+    essence
+        .rsplit(['/', '+'])
+        .next()
+        .is_some_and(|last| names.iter().any(|name| last.eq_ignore_ascii_case(name)))
+}

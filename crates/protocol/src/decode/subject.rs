@@ -1,0 +1,153 @@
+//! The task, and perhaps the webhook, that a request or a push reply is about.
+//!
+//! An id can stand in a path, a field and a resource name at once, and servers differ on which one
+//! wins. So all of them must agree, and all are rewritten together.
+
+use smallvec::SmallVec;
+
+use super::{Decoder, Field, Type, Webhook, field, forbid, malformed, required};
+use crate::dialect::JsonFlavor;
+use crate::json::{Document, New, NodeId};
+use crate::{Method, Refusal};
+
+#[derive(Debug, Default)]
+pub(crate) struct Subject {
+    pub(crate) task: Option<String>,
+    pub(crate) config: Option<String>,
+    pub(crate) webhook: Option<Webhook>,
+    pub(crate) tenant: Option<NodeId>,
+    places: SmallVec<[(NodeId, Place); 2]>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    Task,
+    Config,
+    /// `tasks/ID`, or `tasks/ID/pushNotificationConfigs/ID`.
+    Name,
+}
+
+const ABOUT_TASK: [Field; 13] = [
+    field("id", Type::Id),
+    field("taskId", Type::Id),
+    field("tenant", Type::Id),
+    field("name", Type::Exact),
+    field("parent", Type::Exact),
+    field("pushNotificationConfigId", Type::Id),
+    field("configId", Type::Id),
+    field("pushNotificationConfig", Type::Object),
+    field("config", Type::Object),
+    field("historyLength", Type::Integer),
+    field("pageSize", Type::Integer),
+    field("pageToken", Type::Id),
+    field("metadata", Type::Metadata),
+];
+
+impl Decoder<'_, '_> {
+    /// Reads an object that names a task: the parameters of `method`, or a config in its reply.
+    pub(crate) fn subject(
+        &mut self,
+        node: NodeId,
+        method: Method,
+        subject: &mut Subject,
+    ) -> Result<(), Refusal> {
+        if (self.flavor, method) == (JsonFlavor::V1, Method::PushCreate) {
+            self.attach_webhook(node, subject)?;
+            subject.tenant = subject.webhook.as_ref().and_then(|webhook| webhook.tenant);
+            return Ok(());
+        }
+        let [id, task, tenant, name, parent, old_config, config_id, webhook, wrapper, ..] =
+            self.read(node, "the parameters", &ABOUT_TASK)?;
+        subject.tenant = subject.tenant.or(tenant);
+        let id_names_config =
+            self.flavor == JsonFlavor::V1 && matches!(method, Method::PushGet | Method::PushDelete);
+        subject.note(self.doc, id, if id_names_config { Place::Config } else { Place::Task })?;
+        subject.note(self.doc, task, Place::Task)?;
+        subject.note(self.doc, old_config, Place::Config)?;
+        subject.note(self.doc, config_id, Place::Config)?;
+        if self.flavor == JsonFlavor::V03Proto {
+            subject.note(self.doc, name, Place::Name)?;
+            subject.note(self.doc, parent, Place::Name)?;
+        }
+        match (method, wrapper) {
+            (Method::PushCreate, Some(wrapper)) if self.flavor == JsonFlavor::V03Proto => {
+                forbid(self.doc, webhook)?;
+                self.subject(wrapper, method, subject)
+            }
+            (Method::PushCreate, None) => {
+                self.attach_webhook(required(webhook, "pushNotificationConfig")?, subject)
+            }
+            _ => forbid(self.doc, webhook.or(wrapper)),
+        }
+    }
+
+    pub(crate) fn attach_webhook(&mut self, node: NodeId, subject: &mut Subject) -> Result<(), Refusal> {
+        let webhook = self.webhook(node)?;
+        subject.note(self.doc, webhook.task, Place::Task)?;
+        subject.note(self.doc, webhook.id, Place::Config)?;
+        subject.webhook = Some(webhook);
+        Ok(())
+    }
+}
+
+impl Subject {
+    pub(crate) fn new(task: Option<String>, config: Option<String>) -> Self {
+        Self { task, config, ..Self::default() }
+    }
+
+    pub(crate) fn note_task(&mut self, doc: &Document<'_>, node: Option<NodeId>) -> Result<(), Refusal> {
+        self.note(doc, node, Place::Task)
+    }
+
+    fn note(&mut self, doc: &Document<'_>, node: Option<NodeId>, place: Place) -> Result<(), Refusal> {
+        let Some(node) = node else { return Ok(()) };
+        let text = doc.text(node);
+        let (task, config) = match place {
+            Place::Task => (Some(&*text), None),
+            Place::Config => (None, Some(&*text)),
+            Place::Name => parse_name(&text).map(|(task, config)| (Some(task), config))?,
+        };
+        for (known, seen) in [(&mut self.task, task), (&mut self.config, config)] {
+            if seen.is_some_and(|seen| known.get_or_insert_with(|| seen.to_owned()) != seen) {
+                return Err(malformed("an id is given twice, with two values"));
+            }
+        }
+        self.places.push((node, place));
+        Ok(())
+    }
+
+    /// Rewrites the task id. A config id equal to it follows: that is the Python SDK's default.
+    pub(crate) fn set_task(&mut self, doc: &mut Document<'_>, task: &str) {
+        let Some(old) = self.task.replace(task.to_owned()) else { return };
+        let follows = self.config.as_ref() == Some(&old);
+        if follows {
+            self.config = Some(task.to_owned());
+        }
+        for &(node, place) in &self.places {
+            match place {
+                Place::Task => doc.set(node, New::Text(task)),
+                Place::Config if follows => doc.set(node, New::Text(task)),
+                Place::Config => {}
+                Place::Name => {
+                    let name = doc.text(node).into_owned();
+                    let is_id = |at: usize, segment: &str| segment == old && (at == 1 || at == 3);
+                    let segments =
+                        name.split('/').enumerate().map(|(at, s)| if is_id(at, s) { task } else { s });
+                    doc.set(node, New::Text(&segments.collect::<Vec<_>>().join("/")));
+                }
+            }
+        }
+    }
+}
+
+/// Splits a resource name of the 0.3 proto. The whole name must match, since SDKs match a prefix.
+fn parse_name(name: &str) -> Result<(&str, Option<&str>), Refusal> {
+    match *name.splitn(5, '/').collect::<Vec<_>>() {
+        ["tasks", task] | ["tasks", task, "pushNotificationConfigs"] if !task.is_empty() => Ok((task, None)),
+        ["tasks", task, "pushNotificationConfigs", config] if !task.is_empty() => {
+            // The Python SDK writes "None" for a config that has no id.
+            Ok((task, Some(config).filter(|config| !matches!(*config, "" | "None"))))
+        }
+        _ => Err(malformed("a resource name must be tasks/ID or tasks/ID/pushNotificationConfigs/ID")),
+    }
+}

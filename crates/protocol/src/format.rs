@@ -1,0 +1,145 @@
+//! How one call's answers are wrapped.
+
+use std::borrow::Cow;
+
+use http::StatusCode;
+
+use crate::dialect::JsonFlavor;
+use crate::json::{Document, JsonLimits, NodeId, write_string};
+use crate::{A2aError, Binding, Dialect, Method, Refusal, Version, sse};
+
+/// All that is needed to read a call's answers and to write them, refusals included.
+#[derive(Clone, Debug)]
+pub struct ReplyFormat {
+    /// The caller's dialect, or the best guess at it until the request has been read.
+    pub dialect: Dialect,
+    /// The method, once it is known.
+    pub method: Option<Method>,
+    /// The JSON-RPC id, as JSON.
+    pub(crate) id: Cow<'static, str>,
+    /// Notifications and the tasks of a list travel with no JSON-RPC envelope.
+    bare: bool,
+}
+
+/// An error as an HTTP response.
+#[derive(Debug)]
+pub struct ErrorBody {
+    /// The status.
+    pub status: StatusCode,
+    /// Whether the body is an event stream rather than JSON.
+    pub is_stream: bool,
+    /// The body.
+    pub body: Vec<u8>,
+}
+
+impl ReplyFormat {
+    /// The form of a call that has not been read yet.
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, method: None, id: "null".into(), bare: false }
+    }
+
+    /// The form of a call whose path names its method.
+    pub fn of_method(dialect: Dialect, method: Method) -> Self {
+        Self { method: Some(method), ..Self::new(dialect) }
+    }
+
+    /// The form of a task on its own, as a list holds it.
+    pub fn bare_task(dialect: Dialect) -> Self {
+        Self { method: Some(Method::Get), bare: true, ..Self::new(dialect) }
+    }
+
+    /// The form of a webhook notification. Senders ignore the dialect of the call that `registered`
+    /// the webhook, so the body decides.
+    pub fn of_notification(json: &[u8], registered: Version, limits: JsonLimits) -> Result<Self, Refusal> {
+        let doc = Document::parse(json, limits).map_err(|error| Refusal::from(error).of_reply())?;
+        let has = |key| doc.member(NodeId::ROOT, key).is_some();
+        let version = match registered {
+            Version::V0_1 => Version::V0_1,
+            _ if has("kind") || has("status") => Version::V0_3,
+            _ => Version::V1_0,
+        };
+        Ok(Self {
+            method: Some(Method::Stream),
+            bare: true,
+            ..Self::new(Dialect::new(version, Binding::JsonRpc))
+        })
+    }
+
+    pub(crate) fn has_envelope(&self) -> bool {
+        self.dialect.binding == Binding::JsonRpc && !self.bare
+    }
+
+    /// The answer that has `result` as its result.
+    pub fn result(&self, result: Vec<u8>) -> Vec<u8> {
+        if self.has_envelope() { self.envelope("result", &result) } else { result }
+    }
+
+    fn envelope(&self, member: &str, json: &[u8]) -> Vec<u8> {
+        [format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":"#, self.id).as_bytes(), json, b"}"].concat()
+    }
+
+    fn error_json(&self, fault: &A2aError) -> Vec<u8> {
+        if self.has_envelope() {
+            self.envelope("error", fault.json_rpc_error().to_string().as_bytes())
+        } else {
+            fault.rest_body(self.dialect.version).to_string().into_bytes()
+        }
+    }
+
+    /// An error that ends the call before any event, in JSON-RPC or REST.
+    pub fn error(&self, fault: &A2aError) -> ErrorBody {
+        let in_band = self.has_envelope() && !fault.of_transport;
+        let status = if in_band { StatusCode::OK } else { fault.http };
+        // Older clients take any 200 to a streaming call for an event stream.
+        let is_stream =
+            in_band && self.dialect.version != Version::V1_0 && self.method.is_some_and(Method::streams);
+        let mut body = Vec::new();
+        if is_stream {
+            self.write_error_event(fault, &mut body);
+        } else {
+            body = self.error_json(fault);
+        }
+        ErrorBody { status, is_stream, body }
+    }
+
+    /// Appends an error as the last event of a stream, in JSON-RPC or REST.
+    pub fn write_error_event(&self, fault: &A2aError, out: &mut Vec<u8>) {
+        // In REST only the name marks an error. In older JSON-RPC, agents leave it unnamed.
+        let named = self.dialect.version == Version::V1_0 || !self.has_envelope();
+        sse::write_event(out, named.then_some("error"), &self.error_json(fault));
+    }
+
+    /// An event, as the agent would write it, that replaces an artifact with `artifact`.
+    pub fn artifact_event(&self, task: &str, context: Option<&str>, artifact: &[u8]) -> Vec<u8> {
+        self.chunk(task, context, r#""lastChunk":true"#, artifact)
+    }
+
+    /// An event, as the agent would write it, that ends the artifact `key` and adds nothing to it.
+    pub fn closing_event(&self, task: &str, context: Option<&str>, key: &str) -> Vec<u8> {
+        let flags = r#""append":true,"lastChunk":true"#;
+        let artifact = match self.dialect.flavor() {
+            JsonFlavor::V01 => format!(r#"{{"index":{key},{flags},"parts":[]}}"#),
+            JsonFlavor::V1 | JsonFlavor::V03JsonRpc | JsonFlavor::V03Proto => {
+                serde_json::json!({ "artifactId": key, "parts": [] }).to_string()
+            }
+        };
+        self.chunk(task, context, flags, artifact.as_bytes())
+    }
+
+    fn chunk(&self, task: &str, context: Option<&str>, flags: &str, artifact: &[u8]) -> Vec<u8> {
+        let flavor = self.dialect.flavor();
+        let mut event = Vec::from(match flavor {
+            JsonFlavor::V1 | JsonFlavor::V03Proto => format!(r#"{{"artifactUpdate":{{{flags},"taskId":"#),
+            JsonFlavor::V03JsonRpc => format!(r#"{{"kind":"artifact-update",{flags},"taskId":"#),
+            JsonFlavor::V01 => r#"{"id":"#.to_owned(),
+        });
+        write_string(task, &mut event);
+        if let Some(context) = context.filter(|_| flavor != JsonFlavor::V01) {
+            event.extend_from_slice(br#","contextId":"#);
+            write_string(context, &mut event);
+        }
+        let end = if flavor.is_proto() { "}}" } else { "}" };
+        event.extend([r#","artifact":"#.as_bytes(), artifact, end.as_bytes()].concat());
+        self.result(event)
+    }
+}

@@ -1,0 +1,222 @@
+//! Tokens for an agent from an OAuth server: the gateway's own (RFC 6749 §4.4), or one exchanged
+//! for each caller's (RFC 8693).
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use arc_swap::ArcSwapOption;
+use gate_policy::OAuthClient;
+use gate_protocol::{Reason, Refusal};
+use http::StatusCode;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+
+use super::{Presented, SecretHeader};
+use crate::auth::time_between;
+use crate::net::fetch::{FetchError, Fetcher, Login, TIMEOUT, TlsError};
+
+const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
+/// For a token that comes with no `expires_in`.
+const ASSUMED_LIFETIME: Duration = Duration::from_secs(60);
+const LONGEST_LIFETIME: Duration = Duration::from_secs(86_400);
+/// The wait after a failed request, during which calls get the same refusal.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// An agent that refuses every token gets a new one no more often than this.
+const SHORTEST_USE: Duration = Duration::from_secs(10);
+/// Room for about 10,000 exchanged tokens with the callers' own.
+const CACHE_BYTES: u64 = 24 << 20;
+const EXPECTED_TOKENS: usize = 10_000;
+
+pub(super) struct TokenClient {
+    settings: OAuthClient,
+    fetcher: Fetcher,
+    own: ArcSwapOption<Grant>,
+    /// Held while asking for our own token. It holds the latest failure.
+    asking: Arc<Mutex<Option<Failure>>>,
+    /// By the caller's token.
+    exchanged: Cache<Box<[u8]>, Arc<Grant>, ByLength>,
+    /// Tokens granted before this time are not used again.
+    distrusted: ArcSwapOption<SystemTime>,
+}
+
+pub(super) struct Grant {
+    pub(super) header: SecretHeader,
+    /// This token alone. `header` also looks for the one before it, which may still be valid.
+    alone: Presented,
+    granted: SystemTime,
+    lifetime: Duration,
+}
+
+struct Failure {
+    at: Instant,
+    refusal: Refusal,
+}
+
+/// RFC 6749 §5.1.
+#[derive(Deserialize)]
+struct Answer {
+    access_token: String,
+    token_type: Option<String>,
+    expires_in: Option<Value>,
+}
+
+#[derive(Clone)]
+struct ByLength;
+
+impl Weighter<Box<[u8]>, Arc<Grant>> for ByLength {
+    fn weight(&self, subject: &Box<[u8]>, grant: &Arc<Grant>) -> u64 {
+        (subject.len() + grant.header.value.len() + size_of::<Grant>()) as u64
+    }
+}
+
+impl TokenClient {
+    pub(super) fn new(settings: &OAuthClient) -> Result<Self, TlsError> {
+        Ok(Self {
+            settings: settings.clone(),
+            fetcher: Fetcher::new(settings.ca.as_deref())?,
+            own: ArcSwapOption::empty(),
+            asking: Arc::default(),
+            exchanged: Cache::with_weighter(EXPECTED_TOKENS, CACHE_BYTES, ByLength),
+            distrusted: ArcSwapOption::empty(),
+        })
+    }
+
+    pub(super) fn has(&self, settings: &OAuthClient) -> bool {
+        self.settings == *settings
+    }
+
+    /// The gateway's own token. Past half of its life it is renewed in the background, so calls
+    /// wait only when there is none.
+    pub(super) async fn own(self: &Arc<Self>, now: SystemTime) -> Result<Arc<Grant>, Refusal> {
+        let usable = || self.own.load_full().filter(|grant| self.is_usable(grant, now));
+        if let Some(grant) = usable() {
+            if time_between(now, grant.granted) > grant.lifetime / 2
+                && let Ok(asking) = self.asking.clone().try_lock_owned()
+                && recent(&asking).is_none()
+            {
+                self.renew(asking, now);
+            }
+            return Ok(grant);
+        }
+        let asking = self.asking.clone().lock_owned().await;
+        if let Some(outcome) = usable().map(Ok).or_else(|| recent(&asking).map(Err)) {
+            return outcome;
+        }
+        self.renew(asking, now)
+            .await
+            .unwrap_or_else(|_| Err(refusal(Reason::Unavailable, "the request was cancelled")))
+    }
+
+    /// A token for the agent in exchange for the caller's. Calls with one token share one request.
+    pub(super) async fn exchanged(&self, subject: &[u8], now: SystemTime) -> Result<Arc<Grant>, Refusal> {
+        match self.exchanged.get(subject).filter(|grant| self.is_usable(grant, now)) {
+            Some(grant) => Ok(grant),
+            None => Box::pin(self.exchange(subject, now)).await,
+        }
+    }
+
+    pub(super) fn presented(&self) -> Presented {
+        self.own.load().as_ref().map(|grant| grant.header.presented.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn distrust(&self, now: SystemTime) {
+        self.distrusted.store(now.checked_sub(SHORTEST_USE).map(Arc::new));
+    }
+
+    /// The last tenth of a token's life is left for the way to the agent.
+    fn is_usable(&self, grant: &Grant, now: SystemTime) -> bool {
+        time_between(now, grant.granted) < grant.lifetime - grant.lifetime / 10
+            && self.distrusted.load().as_deref().is_none_or(|before| grant.granted >= *before)
+    }
+
+    /// In a task of its own, since others wait on it and the caller that started it may leave.
+    fn renew(
+        self: &Arc<Self>,
+        mut asking: OwnedMutexGuard<Option<Failure>>,
+        now: SystemTime,
+    ) -> JoinHandle<Result<Arc<Grant>, Refusal>> {
+        let this = self.clone();
+        tokio::spawn(async move {
+            let outcome = this.request(vec![("grant_type", "client_credentials")], now).await;
+            let outcome = outcome.map_err(|error| refusal(Reason::Unavailable, error));
+            *asking = outcome
+                .as_ref()
+                .err()
+                .map(|refusal| Failure { at: Instant::now(), refusal: refusal.clone() });
+            let mut grant = outcome?;
+            if let Some(earlier) = &*this.own.load() {
+                grant.header.presented = grant.alone.and(&earlier.alone);
+            }
+            let grant = Arc::new(grant);
+            this.own.store(Some(grant.clone()));
+            Ok(grant)
+        })
+    }
+
+    async fn exchange(&self, subject: &[u8], now: SystemTime) -> Result<Arc<Grant>, Refusal> {
+        self.exchanged.remove_if(subject, |grant| !self.is_usable(grant, now));
+        let text = String::from_utf8_lossy(subject);
+        let form = vec![
+            ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+            ("subject_token", &*text),
+            ("subject_token_type", ACCESS_TOKEN),
+            ("requested_token_type", ACCESS_TOKEN),
+        ];
+        let key = Box::from(subject);
+        let shared =
+            self.exchanged.get_or_insert_async(&key, async { self.request(form, now).await.map(Arc::new) });
+        let outcome = tokio::time::timeout(TIMEOUT, shared).await.unwrap_or(Err(FetchError::TimedOut));
+        outcome.map_err(|error| match error {
+            // RFC 8693 §2.2.2: the server will not exchange this caller's token.
+            FetchError::Status(StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN) => {
+                refusal(Reason::Forbidden, error)
+            }
+            _ => refusal(Reason::Unavailable, error),
+        })
+    }
+
+    async fn request(&self, grant: Vec<(&str, &str)>, now: SystemTime) -> Result<Grant, FetchError> {
+        let OAuthClient {
+            token_url,
+            client_id,
+            client_secret,
+            secret_in_body,
+            scopes,
+            audience,
+            resource,
+            ..
+        } = &self.settings;
+        let scope = (!scopes.is_empty()).then(|| scopes.join(" "));
+        let optional = [("scope", &scope), ("audience", audience), ("resource", resource)];
+        let mut form = grant;
+        form.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))));
+        let login = Login { id: client_id, secret: client_secret, in_body: *secret_in_body };
+        let answer: Answer = self.fetcher.post_form(token_url, login, &form).await?;
+
+        let is_bearer = answer.token_type.is_none_or(|kind| kind.eq_ignore_ascii_case("Bearer"));
+        let header = SecretHeader::new("Bearer ", answer.access_token.as_bytes());
+        let header = header.filter(|_| is_bearer && !answer.access_token.is_empty());
+        let header = header.ok_or(FetchError::Unusable("the answer holds no bearer token"))?;
+        // Entra ID's first-generation endpoint writes the number as text.
+        let seconds =
+            answer.expires_in.and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok()));
+        let lifetime = seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs).min(LONGEST_LIFETIME);
+        Ok(Grant { alone: header.presented.clone(), header, granted: now, lifetime })
+    }
+}
+
+fn recent(failure: &Option<Failure>) -> Option<Refusal> {
+    failure
+        .as_ref()
+        .filter(|failure| failure.at.elapsed() < RETRY_PAUSE)
+        .map(|failure| failure.refusal.clone())
+}
+
+fn refusal(reason: Reason, cause: impl std::fmt::Display) -> Refusal {
+    reason.because(format!("no token for the agent: {cause}"))
+}

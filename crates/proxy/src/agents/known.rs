@@ -1,0 +1,200 @@
+//! A card that passed its checks, with the policy's overrides applied.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
+use gate_policy::Agent;
+use gate_protocol::card::{self, Card};
+use gate_protocol::{Binding, Dialect, Reason, Refusal, Version};
+use gate_sanitize::Counts;
+use http::Uri;
+use parking_lot::Mutex;
+
+use crate::agents::cards::{CardViewKey, Served};
+
+/// Views and faults are few in practice. This bounds them where a policy or an agent makes many.
+const MAX_REMEMBERED: usize = 64;
+
+/// What the gateway knows of an agent. It is made anew for each policy and each change of card.
+pub struct KnownCard {
+    /// Whether the agent streams.
+    pub streaming: bool,
+    /// Whether the agent sends notifications. Its policy may still allow no webhook.
+    pub push: bool,
+    /// Whether the agent has an extended card.
+    pub extended: bool,
+    /// The hidden characters that were removed from the card.
+    pub stripped: Counts,
+    pub(crate) card: Card,
+    pub(crate) since: SystemTime,
+    pub(super) sha256: [u8; 32],
+    pub(super) source: Bytes,
+    /// What operators should know about interfaces that are left out.
+    pub(super) notes: Vec<String>,
+    endpoints: Vec<Endpoint>,
+    views: Mutex<HashMap<CardViewKey, Arc<Served>>>,
+    mentioned: Mutex<HashSet<String>>,
+}
+
+/// Where each of an agent's replicas takes one dialect.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    /// The dialect.
+    pub dialect: Dialect,
+    /// The JSON-RPC path, or the prefix of REST paths with no final slash. Empty for gRPC.
+    pub path: String,
+    /// The query that every call carries.
+    pub query: Option<String>,
+    /// The path and query, ready for a JSON-RPC request.
+    pub uri: Uri,
+    /// The tenant that the agent expects.
+    pub tenant: Option<String>,
+}
+
+impl KnownCard {
+    pub(super) fn new(
+        agent: &Agent,
+        card: Card,
+        sha256: [u8; 32],
+        source: Bytes,
+        stripped: Counts,
+    ) -> Result<Self, Refusal> {
+        let (reachable, elsewhere): (Vec<_>, Vec<_>) =
+            overridden(agent, &card).into_iter().partition(|it| !it.elsewhere);
+        let notes: Vec<_> = elsewhere.iter().map(|endpoint| left_out(endpoint.dialect)).collect();
+        let endpoints: Vec<_> =
+            reachable.into_iter().filter_map(|endpoint| Endpoint::new(agent, endpoint)).collect();
+        if endpoints.is_empty() {
+            let why = match (notes.first(), &agent.tenant) {
+                (Some(note), _) => note,
+                (None, Some(_)) => "`tenant` needs an interface of A2A 1.0",
+                (None, None) => "set `protocol` or `endpoints`",
+            };
+            return Err(Reason::InvalidReply.because(format!("the card lists no usable interface: {why}")));
+        }
+        Ok(Self {
+            streaming: card.capabilities.streaming,
+            push: card.capabilities.push,
+            extended: card.capabilities.extended,
+            stripped,
+            card,
+            since: SystemTime::now(),
+            sha256,
+            source,
+            notes,
+            endpoints,
+            views: Mutex::default(),
+            mentioned: Mutex::default(),
+        })
+    }
+
+    /// Whether the agent can be called in `dialect`.
+    pub fn serves(&self, dialect: Dialect) -> bool {
+        self.endpoint(dialect).is_some()
+    }
+
+    /// Whether the card lists a skill with this id.
+    pub fn has_skill(&self, id: &str) -> bool {
+        self.card.skills.iter().any(|skill| skill.id == id)
+    }
+
+    /// Where the agent takes `dialect`.
+    pub fn endpoint(&self, dialect: Dialect) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|endpoint| endpoint.dialect == dialect)
+    }
+
+    /// The dialects that the agent serves, its preferred one first.
+    pub fn dialects(&self) -> impl Iterator<Item = Dialect> {
+        self.endpoints.iter().map(|endpoint| endpoint.dialect)
+    }
+
+    /// The value for `card.sha256` that pins this card.
+    pub fn digest(&self) -> String {
+        hex(&self.sha256)
+    }
+
+    /// The signed card for one view, made on first use.
+    pub(crate) fn view(
+        &self,
+        sight: CardViewKey,
+        make: impl FnOnce(&CardViewKey) -> Result<Served, Refusal>,
+    ) -> Result<Arc<Served>, Refusal> {
+        if let Some(served) = self.views.lock().get(&sight) {
+            return Ok(served.clone());
+        }
+        let served = Arc::new(make(&sight)?);
+        let mut views = self.views.lock();
+        if views.len() >= MAX_REMEMBERED {
+            views.clear();
+        }
+        views.insert(sight, served.clone());
+        Ok(served)
+    }
+
+    pub(super) fn first_mention(&self, fault: &str) -> bool {
+        let mut mentioned = self.mentioned.lock();
+        mentioned.len() < MAX_REMEMBERED && mentioned.insert(fault.to_owned())
+    }
+}
+
+impl fmt::Debug for KnownCard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KnownCard").field("sha256", &self.digest()).finish_non_exhaustive()
+    }
+}
+
+impl Endpoint {
+    fn new(agent: &Agent, endpoint: card::Endpoint) -> Option<Self> {
+        let card::Endpoint { dialect, path, query, tenant, elsewhere: _ } = endpoint;
+        // Older versions cannot carry a tenant, so they would be a way around it.
+        if agent.tenant.is_some() && dialect.version != Version::V1_0 {
+            return None;
+        }
+        let rooted = if path.is_empty() { "/" } else { &path };
+        let uri = query.as_ref().map_or_else(|| rooted.to_owned(), |query| format!("{rooted}?{query}"));
+        let uri = Uri::builder().path_and_query(uri).build().ok()?;
+        Some(Self { dialect, path, query, uri, tenant: agent.tenant.clone().or(tenant) })
+    }
+}
+
+/// The card's endpoints after `endpoints` and `grpc_url`. A binding that the card lacks is added
+/// in each version that it has.
+fn overridden(agent: &Agent, card: &Card) -> Vec<card::Endpoint> {
+    let mut endpoints = card.endpoints.clone();
+    let mut versions: Vec<_> = endpoints.iter().map(|endpoint| endpoint.dialect.version).collect();
+    versions.sort_unstable_by(|a, b| b.cmp(a));
+    versions.dedup();
+    if versions.is_empty() {
+        versions.push(Version::V0_3);
+    }
+    let grpc = (!agent.grpc_urls.is_empty()).then_some((Binding::Grpc, ""));
+    for (binding, path) in agent.endpoints.iter().map(|it| (it.binding, it.path.as_str())).chain(grpc) {
+        if endpoints.iter().all(|endpoint| endpoint.dialect.binding != binding) {
+            let versions =
+                versions.iter().filter(|version| (**version, binding) != (Version::V0_1, Binding::Grpc));
+            endpoints.extend(
+                versions.map(|version| card::Endpoint::new(Dialect::new(*version, binding), path, None)),
+            );
+        }
+        for endpoint in endpoints.iter_mut().filter(|endpoint| endpoint.dialect.binding == binding) {
+            *endpoint = card::Endpoint {
+                tenant: endpoint.tenant.take(),
+                ..card::Endpoint::new(endpoint.dialect, path, None)
+            };
+        }
+    }
+    endpoints
+}
+
+fn left_out(dialect: Dialect) -> String {
+    let (binding, version) = (dialect.binding.as_str(), dialect.version.as_str());
+    let key = if dialect.binding == Binding::Grpc { "grpc_url" } else { "endpoints" };
+    format!("{binding} {version} is left out, as the card puts it on another port; `{key}` turns it on")
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,167 @@
+//! One place to connect to, and how.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use gate_policy::Limits;
+use gate_protocol::{Reason, Refusal};
+use http::uri::{Authority, Scheme};
+use http::{HeaderValue, Request};
+use http_body_util::Full;
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use url::{Host, Position, Url};
+
+use crate::net::coalesce::CoalescingStream;
+
+/// A request to an agent. Its URI is a path and a query.
+pub type AgentRequest = Request<Full<Bytes>>;
+
+/// A request that got no reply.
+#[derive(Debug)]
+pub struct Failure {
+    /// Whether the agent may have received it. If so, it must never be repeated.
+    pub maybe_sent: bool,
+    /// What to tell the caller.
+    pub refusal: Refusal,
+    /// The request, if no connection took it.
+    pub(super) unsent: Option<Box<AgentRequest>>,
+}
+
+impl Failure {
+    pub(super) fn unsent(refusal: Refusal, request: AgentRequest) -> Self {
+        Self { maybe_sent: false, refusal, unsent: Some(Box::new(request)) }
+    }
+
+    pub(super) fn lost(error: impl std::fmt::Display) -> Self {
+        let refusal = Reason::AgentUnreachable.because(format!("no reply: {error}"));
+        Self { maybe_sent: true, refusal, unsent: None }
+    }
+}
+
+/// An origin from the policy, perhaps narrowed to one of its addresses.
+pub(super) struct Target {
+    /// Names this target's idle connections.
+    pub(super) id: u64,
+    pub(super) scheme: Scheme,
+    pub(super) authority: Authority,
+    pub(super) host_header: HeaderValue,
+    pub(super) limits: Arc<Limits>,
+    name: ServerName<'static>,
+    port: u16,
+    address: Option<SocketAddr>,
+    tls: Option<TlsConnector>,
+}
+
+impl Target {
+    /// With no `address`, the host is resolved for each connection.
+    pub(super) fn new(
+        url: &Url,
+        address: Option<SocketAddr>,
+        tls: Option<&Arc<ClientConfig>>,
+        limits: &Arc<Limits>,
+    ) -> Option<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let name = match url.host()? {
+            Host::Domain(name) => ServerName::try_from(name.to_owned()).ok()?,
+            Host::Ipv4(address) => address.into(),
+            Host::Ipv6(address) => address.into(),
+        };
+        let secure = url.scheme() == "https";
+        let authority = &url[Position::BeforeHost..Position::AfterPort];
+        Some(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            scheme: if secure { Scheme::HTTPS } else { Scheme::HTTP },
+            authority: authority.parse().ok()?,
+            host_header: authority.parse().ok()?,
+            limits: limits.clone(),
+            name,
+            port: url.port_or_known_default()?,
+            address,
+            tls: if secure { Some(tls?.clone().into()) } else { None },
+        })
+    }
+
+    /// Opens a connection and runs `handshake` on it, all within the connect timeout.
+    pub(super) async fn connect<T, E: std::fmt::Display>(
+        &self,
+        handshake: impl AsyncFnOnce(Stream) -> Result<T, E>,
+    ) -> Result<T, Refusal> {
+        let connecting = async {
+            let stream = self.open().await.map_err(|error| error.to_string())?;
+            handshake(stream).await.map_err(|error| error.to_string())
+        };
+        let outcome = tokio::time::timeout(self.limits.connect_timeout, connecting).await;
+        outcome.unwrap_or_else(|_| Err("timed out".to_owned())).map_err(|error| {
+            Reason::AgentUnreachable.because(format!("connecting to {}: {error}", self.authority))
+        })
+    }
+
+    async fn open(&self) -> io::Result<Stream> {
+        let socket = match self.address {
+            Some(address) => TcpStream::connect(address).await?,
+            None => TcpStream::connect((&*self.name.to_str(), self.port)).await?,
+        };
+        let socket = CoalescingStream::new(socket);
+        Ok(match &self.tls {
+            Some(tls) => Stream::Tls(Box::new(tls.connect(self.name.clone(), socket).await?)),
+            None => Stream::Plain(socket),
+        })
+    }
+}
+
+/// A connection to an agent.
+pub(super) enum Stream {
+    Plain(CoalescingStream),
+    Tls(Box<TlsStream<CoalescingStream>>),
+}
+
+macro_rules! either {
+    ($stream:ident.$method:ident($($argument:expr),*)) => {
+        match $stream.get_mut() {
+            Stream::Plain(stream) => Pin::new(stream).$method($($argument),*),
+            Stream::Tls(stream) => Pin::new(stream).$method($($argument),*),
+        }
+    };
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        either!(self.poll_read(cx, into))
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        either!(self.poll_write(cx, bytes))
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        either!(self.poll_write_vectored(cx, slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        either!(self.poll_flush(cx))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        either!(self.poll_shutdown(cx))
+    }
+}

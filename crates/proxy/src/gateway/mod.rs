@@ -1,0 +1,146 @@
+//! The gateway as a whole: what lasts from start to stop, and the snapshot in force.
+
+pub(crate) mod snapshot;
+pub(crate) mod store;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwap;
+use gate_policy::Policy;
+use gate_state::OpenError;
+use http::{Request, Response};
+use hyper::body::Incoming;
+use tokio::sync::watch;
+
+use crate::agents::UpstreamError;
+use crate::agents::credentials::KeysError;
+use crate::gateway::snapshot::Snapshot;
+use crate::gateway::store::{open_store, store_settings};
+use crate::handlers::respond::{self, Body};
+use crate::handlers::router;
+use crate::net::budget::Budget;
+use crate::net::fetch::TlsError;
+use crate::net::listen::{Handler, Peer};
+use crate::net::offload::Carrier;
+use crate::telemetry::{Telemetry, log};
+use crate::webhooks;
+
+/// A running gateway, less its listeners.
+pub struct Gateway {
+    this: Weak<Self>,
+    snapshot: Arc<ArcSwap<Snapshot>>,
+    pub(crate) telemetry: Arc<Telemetry>,
+    budget: Arc<Budget>,
+    /// Changes with each reload, so that open streams are judged again.
+    lifecycle: watch::Sender<Lifecycle>,
+    relay_only: AtomicBool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lifecycle {
+    Serving,
+    Stopped,
+}
+
+/// Why a policy that loads cannot be put in force.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The state cannot be opened.
+    #[error(transparent)]
+    State(#[from] OpenError),
+    /// The gateway's own keys cannot be read or made.
+    #[error(transparent)]
+    Keys(#[from] KeysError),
+    /// An issuer's or a token endpoint's TLS settings cannot be used.
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    /// An agent's TLS settings cannot be used.
+    #[error(transparent)]
+    Upstream(#[from] UpstreamError),
+}
+
+impl Gateway {
+    /// Opens the state, and starts to watch the agents and deliver notifications.
+    pub async fn start(policy: Policy, telemetry: Arc<Telemetry>) -> Result<Arc<Self>, StartError> {
+        let store = open_store(&policy).await?;
+        let snapshot = Snapshot::new(policy, store, None, &telemetry)?;
+        let gateway = Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            snapshot: Arc::new(ArcSwap::from_pointee(snapshot)),
+            telemetry,
+            budget: Arc::default(),
+            lifecycle: watch::Sender::new(Lifecycle::Serving),
+            relay_only: AtomicBool::new(false),
+        });
+        webhooks::start_delivering(
+            Arc::clone(&gateway.snapshot),
+            Arc::clone(&gateway.telemetry),
+            gateway.lifecycle(),
+        );
+        Ok(gateway)
+    }
+
+    /// Puts `policy` in force, or changes nothing.
+    pub async fn reload(&self, policy: Policy) -> Result<(), StartError> {
+        let previous = self.snapshot();
+        let snapshot = Snapshot::new(policy, previous.store.clone(), Some(&previous), &self.telemetry)?;
+        snapshot.store.tune(store_settings(&snapshot.policy));
+        self.snapshot.store(Arc::new(snapshot));
+        self.lifecycle.send_modify(|_| {});
+        Ok(())
+    }
+
+    /// Takes no more calls, but still takes agents' notifications.
+    pub fn serve_relay_only(&self) {
+        self.relay_only.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_relay_only(&self) -> bool {
+        self.relay_only.load(Ordering::Relaxed)
+    }
+
+    /// Ends the streams that are still open, and writes out the state.
+    pub async fn stop(&self) {
+        self.lifecycle.send_replace(Lifecycle::Stopped);
+        if let Err(error) = self.snapshot().store.flush().await {
+            log::error(error);
+        }
+    }
+
+    /// The snapshot in force.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    /// What calls and streams hold now.
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
+    pub(crate) fn lifecycle(&self) -> watch::Receiver<Lifecycle> {
+        self.lifecycle.subscribe()
+    }
+}
+
+impl Handler for Gateway {
+    type Body = Body;
+
+    fn handle(
+        &self,
+        request: Request<Incoming>,
+        peer: Arc<Peer>,
+    ) -> impl Future<Output = Response<Body>> + Send {
+        let carrier = Carrier::default();
+        let carried = self
+            .this
+            .upgrade()
+            .map(|gateway| carrier.clone().carry(router::serve(gateway, carrier, request, peer)));
+        async move {
+            match carried {
+                Some(carried) => carried.await.unwrap_or_else(respond::stopping),
+                None => respond::stopping(),
+            }
+        }
+    }
+}
