@@ -1,6 +1,6 @@
 //! Lists come from the gateway's own index of each owner's tasks.
 
-use gate_state::{Key, Settings, Sighting, Slot, Store};
+use gate_state::{Key, Settings, Slot, Store, TaskUpdate};
 
 use crate::harness::*;
 
@@ -26,7 +26,7 @@ async fn fill(folder: std::path::PathBuf, count: usize) {
     let records = (0..count).map(|number| {
         let (store, task) = (store.clone(), format!("earlier-{number}"));
         async move {
-            let sighting = Sighting {
+            let sighting = TaskUpdate {
                 owner,
                 principal: owner,
                 task: &task,

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use gate_content::contract::{Contracts, Exposure};
 use gate_identity::{KeySet, Secret};
 use gate_protocol::{Binding, Version};
 use gate_sanitize::Profile;
 use http::HeaderName;
 use url::Url;
 
-use crate::{ArtifactContracts, Contract, Origins, PartFilter};
+use crate::Origins;
 
 /// An agent, with every default filled in.
 #[derive(Debug)]
@@ -60,16 +61,10 @@ pub struct Agent {
     pub extension_methods: Vec<String>,
     /// What its card must satisfy.
     pub card: CardTrust,
-    /// The contract for what callers send.
-    pub input: Option<Contract>,
-    /// The contract that replaces `input` for messages that continue a task.
-    pub follow_up: Option<Contract>,
-    /// The contracts for what it returns.
-    pub artifacts: Option<ArtifactContracts>,
+    /// What its messages and replies must meet.
+    pub contracts: Contracts,
     /// What callers see besides artifacts, before their own `hide`.
     pub expose: Exposure,
-    /// Parts that are removed before anything is judged.
-    pub drop_parts: Vec<PartFilter>,
 }
 
 /// The path at which an agent serves one binding.
@@ -160,38 +155,4 @@ pub enum Owner {
     Principal,
     /// Every principal of the caller that started it.
     Caller,
-}
-
-/// Which parts of a reply, besides its artifacts, a caller sees.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub struct Exposure {
-    /// The status message of a running or completed task.
-    pub progress: bool,
-    /// The agent's messages in the history.
-    pub history: bool,
-    /// The agent's metadata, artifact descriptions and unknown fields.
-    pub metadata: bool,
-}
-
-impl Exposure {
-    /// Everything is shown.
-    pub const ALL: Self = Self { progress: true, history: true, metadata: true };
-    /// Nothing is shown.
-    pub const NONE: Self = Self { progress: false, history: false, metadata: false };
-
-    /// The parts that are set, by their names in policies.
-    pub fn names(self) -> Vec<&'static str> {
-        let parts = [(self.progress, "progress"), (self.history, "history"), (self.metadata, "metadata")];
-        parts.into_iter().filter_map(|(set, name)| set.then_some(name)).collect()
-    }
-
-    /// What is left once the parts that are set in `hidden` are taken away.
-    #[must_use]
-    pub fn without(self, hidden: Self) -> Self {
-        Self {
-            progress: self.progress && !hidden.progress,
-            history: self.history && !hidden.history,
-            metadata: self.metadata && !hidden.metadata,
-        }
-    }
 }

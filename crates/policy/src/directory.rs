@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
+use gate_content::contract::Glob;
 use gate_identity::{Certificate, KeyDigest, Principal, Token};
 use http::HeaderName;
 use serde_json::Value;
 use smallvec::SmallVec;
 
 use crate::patterns::PatternIndex;
-use crate::{Caller, Exposure, Glob, Origins, Owner};
+use crate::{Caller, Exposure, Origins, Owner};
 
 /// Places of callers that a credential may belong to.
 pub(crate) type Candidates = SmallVec<[usize; 8]>;

@@ -4,13 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use gate_content::contract::Contract;
 use gate_identity::{Proven, Token, TokenRules};
 use gate_protocol::Operation;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::diagnostic::{near_match, visible};
-use crate::{Action, Agent, Caller, Contract, Exposure, Issuer, Ownership, Policy};
+use crate::{Action, Agent, Caller, Exposure, Issuer, Ownership, Policy};
 
 /// Whose call to explain.
 #[derive(Clone, Debug)]
@@ -200,11 +201,11 @@ fn sample_token(issuer: &Issuer, claims: &Map<String, Value>) -> Result<Token, S
 }
 
 fn contracts(agent: &Agent, action: Action<'_>) -> Vec<String> {
-    let sent = [("input", &agent.input), ("follow_up", &agent.follow_up)];
+    let sent = [("input", &agent.contracts.input), ("follow_up", &agent.contracts.follow_up)];
     let sent = sent.into_iter().filter(|_| action == Operation::Send.into());
     let mut lines: Vec<_> =
         sent.filter_map(|(key, contract)| Some(format!("{key}: {}", describe(contract.as_ref()?)))).collect();
-    if let Some(handoff) = &agent.artifacts {
+    if let Some(handoff) = &agent.contracts.artifacts {
         for entry in &handoff.entries {
             let name = entry
                 .name

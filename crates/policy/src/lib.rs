@@ -1,8 +1,7 @@
-//! The policy file, access decisions and contracts. Nothing here uses the network or reads the clock.
+//! The policy file and access decisions. Nothing here uses the network or reads the clock.
 
 mod agent;
 mod caller;
-mod contract;
 mod diagnostic;
 mod diff;
 mod directory;
@@ -19,22 +18,17 @@ mod policy;
 mod rates;
 mod rules;
 mod scope;
-pub mod screen;
 mod settings;
 
-pub use agent::{
-    Agent, CardTrust, ClientCertificate, Credential, Endpoint, Exposure, OAuthClient, Owner, Ownership,
-};
+pub use agent::{Agent, CardTrust, ClientCertificate, Credential, Endpoint, OAuthClient, Owner, Ownership};
 pub use caller::{Caller, CallerSnapshot};
-pub use contract::{
-    ArtifactContracts, ArtifactEntry, Contract, Glob, MediaTypes, PartFilter, Schema, Validator,
-};
 pub use diagnostic::{Diagnostic, Diagnostics, Place, Severity, visible};
 pub use diff::{Change, Diff};
 pub use directory::Accepts;
 pub use explain::{Explanation, UnknownName, Who};
+pub use gate_content::contract::Exposure;
 pub use grid::{Cell, Grid};
-pub use hosts::{HostPatterns, Origin, Origins, WebhookTarget};
+pub use hosts::{Origins, WebhookTarget};
 pub use issuer::{Introspection, Issuer, KeySource, Revoked};
 pub use limits::Limits;
 pub use load::grammar::json_schema;

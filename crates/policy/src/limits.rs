@@ -91,7 +91,9 @@ limits! {
     streams_per_principal: usize as Count by count = 1024,
     /// Running tasks of one principal.
     running_tasks: usize as Count by count = 10_000,
-    /// Time without news of a running task after which it stops counting towards `running_tasks`.
+    /// Tasks of one principal that wait for its input.
+    paused_tasks: usize as Count by count = 10_000,
+    /// Time without news of a task after which it stops counting towards `running_tasks` or `paused_tasks`.
     running_task_lapse: Duration as Duration by duration = seconds(600),
     /// Messages sent to one task.
     turns_per_task: usize as Count by count = 1000,
@@ -133,4 +135,21 @@ limits! {
     webhook_timeout: Duration as Duration by duration = seconds(10),
     /// Time after which an undelivered notification is given up.
     webhook_give_up: Duration as Duration by duration = seconds(86_400),
+}
+
+impl Limits {
+    /// The limits that concern JSON.
+    pub fn json(&self) -> gate_protocol::JsonLimits {
+        gate_protocol::JsonLimits {
+            depth: self.json_depth,
+            values: self.json_values,
+            id_length: self.id_size,
+            ..gate_protocol::JsonLimits::default()
+        }
+    }
+
+    /// The limits that concern contracts.
+    pub fn content(&self) -> gate_content::contract::ContentLimits {
+        gate_content::contract::ContentLimits { json: self.json(), message_size: self.message_size }
+    }
 }

@@ -1,9 +1,8 @@
 //! Finds the patterns that a name may match without trying them all.
 
 use foldhash::HashMap;
+use gate_content::contract::Glob;
 use smallvec::SmallVec;
-
-use crate::Glob;
 
 type Filed = HashMap<Box<[u8]>, SmallVec<[usize; 2]>>;
 

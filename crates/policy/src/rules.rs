@@ -61,6 +61,19 @@ pub struct Permit {
 }
 
 impl Permit {
+    /// Judges the skill that a send declares.
+    pub fn check_skill(&self, declared: Option<&str>) -> Result<(), Refusal> {
+        match (declared, self.show_skills()) {
+            (None, _) if self.require_skill() => {
+                Err(Reason::Forbidden.because("the message declares no skill"))
+            }
+            (Some(skill), Some(shown)) if !shown.iter().any(|shown| shown == skill) => {
+                Err(Reason::Forbidden.because("the message declares a skill that this caller may not use"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The rule that allows the call.
     pub fn rule(&self) -> &Arc<str> {
         &self.rule

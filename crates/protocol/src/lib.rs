@@ -27,7 +27,7 @@ pub use json::{JsonLimits, clean_document};
 pub use method::{Method, Operation};
 pub use refusal::{Reason, Refusal, Wire};
 pub use reply::{
-    Answer, Envelope, Item, ItemKind, MAX_ARTIFACTS, MappedId, MappedIds, Reply, Seams, Status, TaskPage,
+    Answer, Envelope, Item, ItemKind, MAX_ARTIFACTS, MappedId, MappedIds, Reply, Status, TaskPage,
     WebhookReply,
 };
 pub use state::{Phase, TaskState};

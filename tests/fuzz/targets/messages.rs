@@ -1,17 +1,17 @@
 //! Whatever is forwarded or relayed is strict JSON, and is read the same way a second time.
 #![no_main]
 
+use gate_content::text::{OwnSecrets, TextChecks, clean_call};
 use gate_protocol::json::{Document, NodeId};
 use gate_protocol::{
-    Answer, Binding, Call, Dialect, JsonLimits, MappedId, MappedIds, Method, ReplyFormat, Seams, Target,
-    Version,
+    Answer, Binding, Call, Dialect, JsonLimits, MappedId, MappedIds, Method, ReplyFormat, Target, Version,
 };
 use gate_sanitize::{Cleaner, Profile};
 
 fn forward(target: Target, json: &[u8]) -> Option<(Method, bool, Vec<u8>)> {
     let mut form = ReplyFormat::new(Dialect::new(Version::V1_0, Binding::JsonRpc));
     let mut call = Call::parse(target, &[], json, JsonLimits::default(), &mut form).ok()?;
-    call.clean(&mut Cleaner::new(Profile::Strip)).ok()?;
+    clean_call(&mut call, &mut Cleaner::new(Profile::Strip)).ok()?;
     if call.task().is_some() {
         call.set_task("opened");
     }
@@ -27,7 +27,7 @@ fn relay(form: &ReplyFormat, json: &[u8]) -> Option<Vec<u8>> {
         Answer::Result(envelope) => envelope.into_reply().ok()?,
         Answer::Error(mut fault) => return fault.clean(&mut cleaner).ok().and(None),
     };
-    reply.clean(&mut cleaner, Some(&mut Seams::default())).ok()?;
+    TextChecks::new(Profile::Strip, OwnSecrets::default()).whole(&mut reply).ok()?;
     reply.hide_metadata(true);
     let task = reply.task().map(|task| MappedId { agent: task.into_owned(), shown: "sealed".into() });
     reply.show_ids(&MappedIds { task, context: None }, |_, _| None);

@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
+use gate_content::Origin;
+use gate_content::contract::{ArtifactContracts, Contracts};
 use gate_protocol::{Binding, Method, Version};
 use gate_sanitize::Profile;
 use http::HeaderName;
 use url::Url;
 
-use super::contracts::Contracts;
+use super::contracts::ContractLoader;
 use super::mounts::{self, Mount};
 use super::names::{Definition, Names};
 use super::reader::{Reader, Report};
+use super::scalars::is_loopback;
 use super::yaml::Node;
 use super::{credentials, headers};
 use crate::{
-    Action, Agent, ArtifactContracts, CardTrust, Credential, Endpoint, Exposure, Limits, Listen, Origin,
-    Origins, Owner, Ownership,
+    Action, Agent, CardTrust, Credential, Endpoint, Exposure, Limits, Listen, Origins, Owner, Ownership,
 };
 
 pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Limits) -> Vec<Arc<Agent>> {
-    let mut contracts = Contracts::new(reader);
+    let mut contracts = ContractLoader::new(reader);
     let mounted = names.list.iter().zip(mounts::read(reader, &names.list, listen)).enumerate();
     let agent = |(index, (Definition { name, body, .. }, Mount { host, path, public_url })): (
         _,
@@ -34,6 +36,7 @@ pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Lim
             entries.is_empty() || entries.iter().any(|entry| !entry.contract.observe)
         });
         let exposed = if enforced { Exposure::NONE } else { Exposure::ALL };
+        let on_loopback = urls.iter().all(is_loopback);
         Arc::new(Agent {
             index,
             name: (*name).into(),
@@ -69,11 +72,15 @@ pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Lim
                 .filter_map(|node| extension_method(reader, node))
                 .collect(),
             card: body.get("card").map(|section| card_trust(reader, section)).unwrap_or_default(),
-            input: body.get("input").map(|section| contracts.contract(section)),
-            follow_up: body.get("follow_up").map(|section| contracts.contract(section)),
-            artifacts,
+            contracts: Contracts {
+                local_links: reader.flag(body, "local_links"),
+                on_loopback,
+                drop_parts: contracts.part_filters(body),
+                input: body.get("input").map(|section| contracts.contract(section)),
+                follow_up: body.get("follow_up").map(|section| contracts.contract(section)),
+                artifacts,
+            },
             expose: body.get("expose").map_or(exposed, |list| reply_parts(list.items())),
-            drop_parts: contracts.part_filters(body),
         })
     };
     mounted.map(agent).collect()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use gate_content::contract::Glob;
 use gate_identity::{KeyDigest, Principal};
 use serde_json::Value;
 
@@ -12,7 +13,7 @@ use super::names::{Definition, Names};
 use super::reader::{Reader, Report};
 use super::yaml::{At, Node};
 use crate::directory::{ApiKey, CertificateMatch, ClaimMatch, EndUser, Group, TokenMatch};
-use crate::{Glob, Owner, Tls};
+use crate::{Owner, Tls};
 
 pub(super) fn read(reader: &Reader, names: &Names, issuers: &Names, tls: &Tls) -> Vec<Arc<Group>> {
     let mut digests = HashMap::default();

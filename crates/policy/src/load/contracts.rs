@@ -3,22 +3,22 @@
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use gate_content::contract::{
+    ArtifactContracts, ArtifactEntry, Contract, Glob, MediaTypes, PartFilter, Schema, is_token,
+};
+use gate_content::{HostPatterns, Origin};
 
 use super::reader::{Reader, Report};
 use super::schemas;
 use super::yaml::Node;
-use crate::contract::is_token;
-use crate::{
-    ArtifactContracts, ArtifactEntry, Contract, Glob, HostPatterns, MediaTypes, Origin, PartFilter, Schema,
-};
 
 /// Compiles each schema file once, however many contracts name it.
-pub(super) struct Contracts<'r> {
+pub(super) struct ContractLoader<'r> {
     reader: &'r Reader,
     schemas: HashMap<PathBuf, Option<Schema>>,
 }
 
-impl<'r> Contracts<'r> {
+impl<'r> ContractLoader<'r> {
     pub(super) fn new(reader: &'r Reader) -> Self {
         Self { reader, schemas: HashMap::default() }
     }
@@ -51,6 +51,7 @@ impl<'r> Contracts<'r> {
             file_hosts: HostPatterns(
                 section.list("file_hosts").iter().filter_map(|node| file_host(reader, node)).collect(),
             ),
+            keep: section.list("keep").iter().filter_map(Node::text).map(Glob::new).collect(),
             observe: section.says("mode", "observe"),
         }
     }

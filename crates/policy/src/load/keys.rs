@@ -168,6 +168,7 @@ const AGENT: &[Key] = &[
     Key::optional("credential", Either(&Word(&["caller"]), &Section(CREDENTIAL)), "What the gateway shows it, or `caller` to pass on the caller's own."),
     Key::optional("identity", Word(&["signed", "none"]), "`none` withholds `X-Gate-Caller` and `X-Gate-Identity`."),
     Key::optional("forward_headers", List(&Text), "Headers of the caller's that it gets."),
+    Key::optional("local_links", Flag, "Whether a request may link to `file:` URLs, and to loopback and link-local hosts."),
     Key::optional("timeout", Duration, "Time for it to start a reply. Default: `limits.response_timeout`."),
     Key::optional("unicode", Word(&["strip", "strict", "reject"]), "What happens to hidden characters. Default: `strip`."),
     Key::optional("ownership", Word(&["gateway", "agent"]), "`agent` leaves ids and lists alone, for an agent that separates its users itself."),
@@ -227,7 +228,12 @@ const MEDIA_TYPES: Key = Key::optional(
 const MAX_SIZE: Key = Key::optional("max_size", Size, "The most that the parts may hold together.");
 const FILE_HOSTS: Key =
     Key::optional("file_hosts", TEXTS, "Hosts or origins on which linked files may be. Default: any.");
-const CONTRACT: &[Key] = &[SCHEMA, MEDIA_TYPES, MAX_SIZE, FILE_HOSTS, MODE];
+const KEEP: Key = Key::optional(
+    "keep",
+    TEXTS,
+    "Patterns for the names of metadata entries and unknown members that pass beside a schema.",
+);
+const CONTRACT: &[Key] = &[SCHEMA, MEDIA_TYPES, MAX_SIZE, FILE_HOSTS, KEEP, MODE];
 
 #[rustfmt::skip]
 const ARTIFACT: &[Key] = &[

@@ -1,11 +1,11 @@
 //! The issuers, callers or agents of all files together, and references to them.
 
 use foldhash::HashMap;
+use gate_content::contract::Glob;
 use gate_sanitize::names::{mixes_scripts, skeleton};
 
 use super::reader::{Reader, Report};
 use super::yaml::Node;
-use crate::Glob;
 use crate::scope::Selection;
 
 pub(super) struct Definition<'n> {

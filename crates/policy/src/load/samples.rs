@@ -32,7 +32,7 @@ impl<'n> Test<'n> {
         let sample = match reader.one_of(section, &["caller", "claims", "artifact"])? {
             ("artifact", artifact) => {
                 reader.choice(section, &["artifact", "operation"]);
-                if agent.is_some_and(|agent| agent.artifacts.is_none()) {
+                if agent.is_some_and(|agent| agent.contracts.artifacts.is_none()) {
                     reader.error(artifact, "the agent has no `artifacts` to test this against");
                 }
                 Sample::Artifact { name: artifact.string("name"), part: part(defined, artifact)? }
@@ -81,7 +81,13 @@ impl<'n> Test<'n> {
                 }
             }
             Sample::Artifact { name, part } => {
-                match crate::screen::judge_sample(self.agent, name.as_deref(), part) {
+                match gate_content::contract::validate_sample(
+                    &self.agent.contracts,
+                    self.agent.unicode,
+                    crate::Limits::default().content(),
+                    name.as_deref(),
+                    part,
+                ) {
                     Ok(()) => {
                         judge("the artifact", true, "it meets every entry of `artifacts` that it matches")
                     }

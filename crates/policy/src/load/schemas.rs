@@ -4,6 +4,7 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use gate_content::contract::Schema;
 use jsonschema::{PatternOptions, Retrieve, Uri};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -12,7 +13,6 @@ use url::Url;
 use super::Mode;
 use super::reader::{Reader, Report};
 use super::yaml::{At, Node};
-use crate::Schema;
 
 /// How often one match may backtrack. Only a pattern that looks around or refers back does so at all:
 /// the engine hands any other to its linear matcher. The validator accepts a value with an
@@ -38,14 +38,30 @@ pub(super) fn compile(reader: &Reader, node: &Node, path: &Path) -> Option<Schem
         )
         .with_retriever(neighbours)
         .build(&schema);
-    read.lock().iter().for_each(|path| reader.watch(path));
+    let mut read = std::mem::take(&mut *read.lock());
+    read.iter().for_each(|(path, _)| reader.watch(path));
+    read.sort();
+    let mut digest = blake3::Hasher::new();
+    for content in read.iter().map(|(_, content)| content).chain([&canonical(&schema)]) {
+        digest.update(content.as_bytes());
+    }
+    let digest = digest.finalize().into();
     let error = match built {
-        Ok(validator) => return Some(Schema { path: path.to_owned(), validator: Arc::new(validator) }),
+        Ok(validator) => {
+            return Some(Schema { path: path.to_owned(), digest, validator: Arc::new(validator) });
+        }
         Err(error) => error,
     };
     Report::error(locate(&document, error.instance_path().as_str()), format!("invalid schema: {error}"))
         .to(reader);
     None
+}
+
+/// The same text for schemas that differ only in layout and the order of keys.
+fn canonical(schema: &Value) -> String {
+    let mut schema = schema.clone();
+    schema.sort_all_objects();
+    schema.to_string()
 }
 
 /// Reads a file of JSON, or of YAML if its name says so.
@@ -96,7 +112,8 @@ struct Neighbours {
     location: Url,
     /// A schema's `$id` becomes the base of its references. What lies beside the id is sought beside the file.
     id: Option<Url>,
-    read: Arc<Mutex<Vec<PathBuf>>>,
+    /// Each file that was read, with its content if that is JSON.
+    read: Arc<Mutex<Vec<(PathBuf, String)>>>,
 }
 
 impl Neighbours {
@@ -113,9 +130,10 @@ impl Retrieve for Neighbours {
         let path = self
             .path_of(uri.as_str().parse()?)
             .ok_or("nothing is fetched; save that schema beside this one")?;
-        self.read.lock().push(path.clone());
+        self.read.lock().push((path.clone(), String::new()));
         let reader = Reader::new(Mode::Check);
         let document = parse_document(&reader, &path, &reader.read_text(&path)?);
+        self.read.lock().extend(document.as_ref().map(|document| (path, canonical(&document.json()))));
         match reader.finish().iter().next() {
             Some(fault) => Err(format!("{}: {}", fault.place, fault.message).into()),
             None => Ok(document.ok_or("the file is empty")?.json()),

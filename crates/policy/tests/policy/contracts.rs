@@ -1,6 +1,6 @@
 //! Schema files, judged by sample artifacts.
 
-use gate_policy::MediaTypes;
+use gate_content::contract::MediaTypes;
 
 use super::*;
 

@@ -8,7 +8,6 @@ mod rest;
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use gate_sanitize::Cleaner;
 
 pub use list::ListQuery;
 pub use rest::{RestPath, Route, check_path};
@@ -145,18 +144,6 @@ impl<'s> Call<'s> {
         Ok((outgoing.sharing(&json), form))
     }
 
-    /// Removes hidden characters from every string, key and text file.
-    pub fn clean(&mut self, cleaner: &mut Cleaner) -> Result<(), Refusal> {
-        let plain = self.doc.is_plain(cleaner);
-        if let Some(message) = &self.message {
-            message.parts.clean(&mut self.doc, cleaner, plain)?;
-        }
-        if !plain {
-            self.doc.clean_value(NodeId::ROOT, cleaner)?;
-        }
-        Ok(())
-    }
-
     /// The memory that the call takes beside its source.
     pub fn footprint(&self) -> usize {
         self.doc.footprint()
@@ -212,6 +199,11 @@ impl<'s> Call<'s> {
     /// The message of a send, and the document that its parts lie in.
     pub fn message(&mut self) -> Option<(&mut Document<'s>, &mut Message)> {
         Some((&mut self.doc, self.message.as_mut()?))
+    }
+
+    /// The whole request.
+    pub fn document(&mut self) -> &mut Document<'s> {
+        &mut self.doc
     }
 
     /// The skill that the message declares in `metadata.skillId`.

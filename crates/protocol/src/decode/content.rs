@@ -1,6 +1,5 @@
 //! Messages, artifacts and their parts.
 
-use gate_sanitize::{Cleaner, Seam};
 use smallvec::SmallVec;
 
 use super::{Decoder, Field, Type, field, forbid, malformed};
@@ -19,7 +18,8 @@ pub struct Message {
     pub(crate) task: Option<NodeId>,
     pub(crate) context: Option<NodeId>,
     pub(crate) references: Option<NodeId>,
-    pub(crate) from_user: bool,
+    /// Whether its role is the caller's.
+    pub from_user: bool,
 }
 
 /// An artifact, a chunk of one, or a direct message standing in for one.
@@ -280,43 +280,12 @@ impl Parts {
         self.flavor
     }
 
-    pub(crate) fn texts(&self) -> impl Iterator<Item = NodeId> {
+    /// The strings of the text parts, in order.
+    pub fn texts(&self) -> impl Iterator<Item = NodeId> {
         self.items.iter().filter_map(|part| match part.content {
             Content::Text(text) => Some(text),
             Content::Data(_) | Content::Bytes(_) | Content::Link(_) => None,
         })
-    }
-
-    /// Cleans the text parts as the one text that a reader will join them into.
-    pub(crate) fn clean_joined(
-        &self,
-        doc: &mut Document<'_>,
-        cleaner: &mut Cleaner,
-        seam: &mut Seam,
-        complete: bool,
-    ) -> Result<(), Refusal> {
-        let mut texts = self.texts().peekable();
-        while let Some(text) = texts.next() {
-            let last = complete && texts.peek().is_none();
-            if let Some(cleaned) = cleaner.clean_piece(seam, &doc.text(text), last)? {
-                doc.set(text, New::Text(&cleaned));
-            }
-            doc.mark_cleaned(text);
-        }
-        Ok(())
-    }
-
-    /// Cleans what a pass over single strings would miss: inline files, and joins between texts.
-    pub(crate) fn clean(
-        &self,
-        doc: &mut Document<'_>,
-        cleaner: &mut Cleaner,
-        plain: bool,
-    ) -> Result<(), Refusal> {
-        if !plain && self.texts().nth(1).is_some() {
-            self.clean_joined(doc, cleaner, &mut Seam::default(), true)?;
-        }
-        self.clean_files(doc, cleaner)
     }
 }
 

@@ -40,7 +40,8 @@ impl Parts {
         })
     }
 
-    pub(crate) fn clean_files(&self, doc: &mut Document<'_>, cleaner: &mut Cleaner) -> Result<(), Refusal> {
+    /// Removes hidden characters from the inline files.
+    pub fn clean_files(&self, doc: &mut Document<'_>, cleaner: &mut Cleaner) -> Result<(), Refusal> {
         for part in self.as_slice() {
             let (Content::Bytes(node), Some(media_type)) = (part.content, part.media_type) else { continue };
             if !is_text_type(&doc.text(media_type)) {

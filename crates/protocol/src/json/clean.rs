@@ -25,11 +25,12 @@ impl Document<'_> {
     }
 
     /// Whether one pass over the source shows that no string in it can hide anything.
-    pub(crate) fn is_plain(&self, cleaner: &Cleaner) -> bool {
+    pub fn is_plain(&self, cleaner: &Cleaner) -> bool {
         self.plain && (cleaner.profile() != Profile::Strict || is_plain_json(self.source, Profile::Strict))
     }
 
-    pub(crate) fn mark_cleaned(&mut self, id: NodeId) {
+    /// Notes that a string was cleaned with its neighbours, so that [`Self::clean`] leaves it alone.
+    pub fn mark_cleaned(&mut self, id: NodeId) {
         if let Some(node) = self.nodes.get_mut(id.index()) {
             node.flags |= CLEANED;
         }

@@ -6,11 +6,8 @@ mod item;
 mod page;
 mod webhooks;
 
-use std::collections::HashMap;
 use std::time::SystemTime;
 
-use gate_sanitize::{Cleaner, Seam};
-use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use envelope::{Answer, Envelope};
@@ -20,7 +17,7 @@ pub use webhooks::WebhookReply;
 
 use crate::decode::{Artifact, Message, parse_time};
 use crate::json::{Document, NodeId};
-use crate::{Phase, Reason, Refusal, TaskState};
+use crate::{Phase, TaskState};
 
 /// A task, a direct message or a stream event.
 #[derive(Debug)]
@@ -77,37 +74,10 @@ pub struct Status {
     message_extras: Vec<NodeId>,
 }
 
-/// Where each artifact's text has got to, so that a stream's chunks are cleaned as one text.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Seams(HashMap<String, Seam>);
-
 /// Most artifacts that one stream may carry. ADK makes one for each tool call.
 pub const MAX_ARTIFACTS: usize = 10_000;
 
 impl Reply<'_> {
-    /// Removes hidden characters. `seams` carries the text's context between a stream's events.
-    pub fn clean(&mut self, cleaner: &mut Cleaner, mut seams: Option<&mut Seams>) -> Result<(), Refusal> {
-        let plain = self.doc.is_plain(cleaner);
-        let settled = self.phase().is_some_and(|phase| phase != Phase::Running);
-        let (doc, item) = (&mut self.doc, &self.item);
-        for artifact in &item.artifacts {
-            let chunked = item.kind != ItemKind::Message && artifact.parts.texts().next().is_some();
-            match seams.as_deref_mut().filter(|_| chunked) {
-                Some(seams) => {
-                    let seam = seams.of(artifact.key(doc), artifact.append.is_some())?;
-                    artifact.parts.clean_joined(doc, cleaner, seam, settled || artifact.last_chunk)?;
-                    artifact.parts.clean_files(doc, cleaner)?;
-                }
-                None => artifact.parts.clean(doc, cleaner, plain)?,
-            }
-        }
-        item.messages().try_for_each(|message| message.parts.clean(doc, cleaner, plain))?;
-        if !plain {
-            doc.clean_value(NodeId::ROOT, cleaner)?;
-        }
-        Ok(())
-    }
-
     /// The task's state, if the reply gives one.
     pub fn state(&self) -> Option<TaskState> {
         self.item.status.as_ref().map(|status| status.state)
@@ -166,23 +136,14 @@ impl Item {
         self.history.as_mut().map_or(&mut [], |(_, messages)| messages)
     }
 
-    fn messages(&self) -> impl Iterator<Item = &Message> {
+    /// The messages of the task's history.
+    pub fn history(&self) -> &[Message] {
+        self.history.as_ref().map_or(&[], |(_, messages)| messages)
+    }
+
+    /// The status message, and then the history.
+    pub fn messages(&self) -> impl Iterator<Item = &Message> {
         let history = self.history.iter().flat_map(|(_, messages)| messages);
         self.status.iter().filter_map(|status| status.message.as_ref()).chain(history)
-    }
-}
-
-impl Seams {
-    fn of(&mut self, artifact: String, append: bool) -> Result<&mut Seam, Refusal> {
-        if self.0.len() >= MAX_ARTIFACTS && !self.0.contains_key(&artifact) {
-            return Err(
-                Reason::InvalidReply.because(format!("a stream has more than {MAX_ARTIFACTS} artifacts"))
-            );
-        }
-        let seam = self.0.entry(artifact).or_default();
-        if !append {
-            *seam = Seam::default();
-        }
-        Ok(seam)
     }
 }

@@ -11,9 +11,9 @@ use http::{HeaderMap, Response, StatusCode};
 use http_body_util::BodyExt;
 
 use crate::agents::AgentBody;
-use crate::agents::credentials::Presented;
 use crate::net::budget::{BodyError, Lease, inflate, read_body};
 use crate::pipeline::agent_client::EXTENSIONS;
+use gate_content::text::OwnSecrets;
 
 /// A reply whose headers have arrived.
 pub(crate) struct AgentResponse {
@@ -22,7 +22,7 @@ pub(crate) struct AgentResponse {
     pub(crate) headers: HeaderMap,
     pub(crate) body: AgentBody,
     /// The secret that the request carried, which the reply must not repeat.
-    pub(crate) presented: Presented,
+    pub(crate) presented: OwnSecrets,
 }
 
 /// A reply that has been read to its end.
@@ -32,7 +32,7 @@ pub(crate) enum Whole {
 }
 
 impl AgentResponse {
-    pub(crate) fn new(replica: ReplicaTag, response: Response<AgentBody>, presented: Presented) -> Self {
+    pub(crate) fn new(replica: ReplicaTag, response: Response<AgentBody>, presented: OwnSecrets) -> Self {
         let (head, body) = response.into_parts();
         Self { replica, status: head.status, headers: head.headers, body, presented }
     }

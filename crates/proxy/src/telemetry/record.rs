@@ -143,6 +143,8 @@ pub struct Record {
     pub dropped_references: u32,
     /// Parts and artifacts left out of the reply.
     pub dropped_parts: u32,
+    /// Metadata entries and unknown members left out of the request.
+    pub dropped_members: u32,
     /// Whether a rule let the caller reach a task that is not its own.
     pub any_task: bool,
     /// Events relayed in a stream.
@@ -202,6 +204,7 @@ impl Record {
             stripped_out: Counts::default(),
             dropped_references: 0,
             dropped_parts: 0,
+            dropped_members: 0,
             any_task: false,
             events: 0,
             attempts: 0,
@@ -337,6 +340,7 @@ impl Record {
         }
         line.count("dropped_references", self.dropped_references.into());
         line.count("dropped_parts", self.dropped_parts.into());
+        line.count("dropped_members", self.dropped_members.into());
         line.flag("any_task", self.any_task);
         line.count("events", self.events);
         line.count("attempts", self.attempts.into());

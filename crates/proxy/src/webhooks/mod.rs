@@ -1,6 +1,5 @@
 //! The webhook relay. Agents notify the gateway, which checks, stores and delivers.
 
-mod address;
 mod deliver;
 mod dispatch;
 mod intake;
@@ -8,7 +7,7 @@ mod registration;
 
 pub(crate) use dispatch::start_delivering;
 pub(crate) use intake::receive;
-pub(crate) use registration::{Registration, check_config, id_of, mask_secrets, relay_url, secret_in};
+pub(crate) use registration::{Registration, check_config, id_of, relay_url, secret_in};
 
 /// A checked notification. In the outbox it is a byte for its form, and then its JSON.
 struct Notification<'a> {

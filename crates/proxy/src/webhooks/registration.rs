@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gate_content::text::{RELAY_PREFIX, RELAY_RANDOM_LENGTH};
 use gate_identity::{ReplicaTag, SecretKeys, random_token};
 use gate_policy::{Agent, Caller, CallerSnapshot, Listen, Policy, WebhookTarget};
 use gate_protocol::{MappedId, Operation, Reason, Refusal, Version, WebhookConfig};
@@ -14,11 +15,6 @@ use url::Url;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::Ids;
 use crate::telemetry::Record;
-
-/// Marks a relay secret, so that one can be found in anything that an agent says.
-const PREFIX: &str = "a2awh_";
-/// 256 bits in base64.
-const RANDOM_LENGTH: usize = 43;
 
 /// A webhook as its caller registered it. This is a stored format: fields may only be added.
 #[derive(Serialize, Deserialize)]
@@ -45,7 +41,7 @@ impl Registration {
         config: WebhookConfig,
     ) -> Result<Self, Refusal> {
         Ok(Self {
-            secret: [PREFIX, &random_token().map_err(broken)?].concat(),
+            secret: [RELAY_PREFIX, &random_token().map_err(broken)?].concat(),
             config,
             standing: access.caller.standing(),
             agent: access.agent.name.to_string(),
@@ -123,21 +119,9 @@ pub(crate) fn relay_url(listen: &Listen, secret: &str) -> String {
 
 /// The secret that ends a relay URL or its path.
 pub(crate) fn secret_in(url: &str) -> Option<&str> {
-    let (before, secret) = url.split_at_checked(url.len().checked_sub(PREFIX.len() + RANDOM_LENGTH)?)?;
-    (before.ends_with("/relay/") && secret.starts_with(PREFIX)).then_some(secret)
-}
-
-/// Overwrites every relay secret in `text`.
-pub(crate) fn mask_secrets(text: &mut [u8]) {
-    let starts: Vec<usize> = memchr::memmem::find_iter(text, PREFIX).map(|at| at + PREFIX.len()).collect();
-    for start in starts {
-        let is_secret = |random: &&mut [u8]| {
-            random.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
-        };
-        if let Some(random) = text.get_mut(start..start + RANDOM_LENGTH).filter(is_secret) {
-            random.fill(b'*');
-        }
-    }
+    let (before, secret) =
+        url.split_at_checked(url.len().checked_sub(RELAY_PREFIX.len() + RELAY_RANDOM_LENGTH)?)?;
+    (before.ends_with("/relay/") && secret.starts_with(RELAY_PREFIX)).then_some(secret)
 }
 
 /// Where and how a webhook is called.

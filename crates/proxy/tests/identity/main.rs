@@ -2,12 +2,12 @@
 
 #![cfg(test)]
 
+mod credentials;
 mod fetch;
 mod keys;
 mod provider;
 mod requests;
 mod tokens;
-mod vault;
 
 use std::fs;
 use std::time::{Duration, SystemTime};

@@ -11,7 +11,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use smallvec::SmallVec;
 
-use super::{OnBehalf, Presented};
+use super::{OnBehalf, OwnSecrets};
 use crate::auth::time_between;
 
 static CALLER: HeaderName = HeaderName::from_static("x-gate-caller");
@@ -33,7 +33,7 @@ pub(super) struct Identities {
 struct Minted {
     caller: HeaderValue,
     token: HeaderValue,
-    presented: Presented,
+    presented: OwnSecrets,
     at: SystemTime,
 }
 
@@ -57,7 +57,7 @@ impl Identities {
         agent: &Agent,
         call: OnBehalf<'_>,
         headers: &mut HeaderMap,
-    ) -> Result<Presented, Refusal> {
+    ) -> Result<OwnSecrets, Refusal> {
         let callers: SmallVec<[&str; 8]> = call.caller.names().map(|name| &**name).collect();
         let identity = Identity {
             issuer: &self.issuer,
@@ -89,7 +89,7 @@ impl Identities {
         token.set_sensitive(true);
         Some(Arc::new(Minted {
             caller: HeaderValue::from_str(identity.principal.as_str()).ok()?,
-            presented: Presented::of_identity(token.as_bytes()),
+            presented: OwnSecrets::of_identity(token.as_bytes()),
             token,
             at: now,
         }))

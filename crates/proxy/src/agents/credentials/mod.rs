@@ -1,6 +1,5 @@
 //! What the gateway shows to agents: its credential for each, and the identity of the caller.
 
-mod echo;
 mod identity;
 mod keys;
 mod oauth;
@@ -9,13 +8,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
+use gate_content::text::{MIN_SECRET_LENGTH, OwnSecrets};
 use gate_identity::SigningKeys;
 use gate_policy::{Agent, Caller, Credential, Policy};
 use gate_protocol::{Reason, Refusal};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-pub use self::echo::Presented;
 use self::identity::Identities;
 pub use self::keys::{Keys, KeysError};
 use self::oauth::TokenClient;
@@ -55,7 +54,7 @@ enum Held {
 /// A header's value, and the means to spot the secret in it again.
 struct SecretHeader {
     value: HeaderValue,
-    presented: Presented,
+    presented: OwnSecrets,
 }
 
 impl Credentials {
@@ -91,10 +90,10 @@ impl Credentials {
         agent: &Agent,
         call: Option<OnBehalf<'_>>,
         headers: &mut HeaderMap,
-    ) -> Result<Presented, Refusal> {
+    ) -> Result<OwnSecrets, Refusal> {
         let identity = match call.filter(|_| agent.identity) {
             Some(call) => self.identities.present(agent, call, headers)?,
-            None => Presented::default(),
+            None => OwnSecrets::default(),
         };
         Ok(self.present_credential(agent, call, headers).await?.with_identity(identity))
     }
@@ -104,9 +103,9 @@ impl Credentials {
         agent: &Agent,
         call: Option<OnBehalf<'_>>,
         headers: &mut HeaderMap,
-    ) -> Result<Presented, Refusal> {
+    ) -> Result<OwnSecrets, Refusal> {
         let grant = match (self.credentials.get(&agent.name), call) {
-            (None, _) | (Some(Held::Callers), None) => return Ok(Presented::default()),
+            (None, _) | (Some(Held::Callers), None) => return Ok(OwnSecrets::default()),
             (Some(Held::Unusable), _) => {
                 return Err(Reason::Unavailable.because("the agent's credential is unusable"));
             }
@@ -128,11 +127,11 @@ impl Credentials {
     }
 
     /// The secrets that the agent has from us whoever calls, for checking what it sends unasked.
-    pub fn held(&self, agent: &Agent) -> Presented {
+    pub fn held(&self, agent: &Agent) -> OwnSecrets {
         match self.credentials.get(&agent.name) {
             Some(Held::Fixed(_, header)) => header.presented.clone(),
             Some(Held::Granted(client) | Held::Exchanged(client)) => client.presented(),
-            _ => Presented::default(),
+            _ => OwnSecrets::default(),
         }
     }
 
@@ -146,8 +145,8 @@ impl Credentials {
 
 impl Held {
     fn fixed(agent: &Agent, name: HeaderName, scheme: &str, secret: &[u8]) -> Self {
-        if secret.len() < echo::SHORTEST {
-            let (name, shortest) = (&agent.name, echo::SHORTEST);
+        if secret.len() < MIN_SECRET_LENGTH {
+            let (name, shortest) = (&agent.name, MIN_SECRET_LENGTH);
             log::warn(format_args!(
                 "agent {name}: a secret under {shortest} bytes is not looked for in replies"
             ));
@@ -160,17 +159,17 @@ impl SecretHeader {
     fn new(scheme: &str, secret: &[u8]) -> Option<Self> {
         let mut value = HeaderValue::try_from([scheme.as_bytes(), secret].concat()).ok()?;
         value.set_sensitive(true);
-        Some(Self { value, presented: Presented::of([secret]) })
+        Some(Self { value, presented: OwnSecrets::of([secret]) })
     }
 
-    fn set(&self, name: &HeaderName, headers: &mut HeaderMap) -> Presented {
+    fn set(&self, name: &HeaderName, headers: &mut HeaderMap) -> OwnSecrets {
         headers.insert(name, self.value.clone());
         self.presented.clone()
     }
 }
 
 /// The caller's own secret is looked for too, since others may share its tasks.
-fn pass_on(from: &HeaderMap, to: &mut HeaderMap) -> Presented {
+fn pass_on(from: &HeaderMap, to: &mut HeaderMap) -> OwnSecrets {
     for name in [&AUTHORIZATION, &API_KEY] {
         if let Some(mut value) = from.get(name).cloned() {
             value.set_sensitive(true);
@@ -178,5 +177,5 @@ fn pass_on(from: &HeaderMap, to: &mut HeaderMap) -> Presented {
         }
     }
     let token = access_token(from).ok().flatten().map(|shown| shown.token);
-    Presented::of(token.into_iter().chain(from.get(&API_KEY).map(HeaderValue::as_bytes)))
+    OwnSecrets::of(token.into_iter().chain(from.get(&API_KEY).map(HeaderValue::as_bytes)))
 }

@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::{Presented, SecretHeader};
+use super::{OwnSecrets, SecretHeader};
 use crate::auth::time_between;
 use crate::net::fetch::{FetchError, Fetcher, Login, TIMEOUT, TlsError};
 
@@ -47,7 +47,7 @@ pub(super) struct TokenClient {
 pub(super) struct Grant {
     pub(super) header: SecretHeader,
     /// This token alone. `header` also looks for the one before it, which may still be valid.
-    alone: Presented,
+    alone: OwnSecrets,
     granted: SystemTime,
     lifetime: Duration,
 }
@@ -120,7 +120,7 @@ impl TokenClient {
         }
     }
 
-    pub(super) fn presented(&self) -> Presented {
+    pub(super) fn presented(&self) -> OwnSecrets {
         self.own.load().as_ref().map(|grant| grant.header.presented.clone()).unwrap_or_default()
     }
 

@@ -11,8 +11,8 @@ mod stream;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use gate_content::contract::{Notes, Validation};
 use gate_identity::{Proven, strip_seal};
-use gate_policy::screen::{Notes, Screen};
 use gate_policy::{Agent, Caller, Permit};
 use gate_protocol::{Call, JsonLimits, ListQuery, Operation, Outgoing, Refusal, ReplyFormat, Target};
 use gate_sanitize::Cleaner;
@@ -159,7 +159,7 @@ impl Exchange {
         lease.charge(call.footprint())?;
         let agent = self.agent_of(&call).await?;
         let mut cleaner = Cleaner::new(agent.unicode);
-        let cleaned = call.clean(&mut cleaner);
+        let cleaned = gate_content::text::clean_call(&mut call, &mut cleaner);
         self.record.stripped_in = cleaner.counts();
         cleaned?;
 
@@ -172,11 +172,20 @@ impl Exchange {
         let slot = self.admit(&access, &call, &mut ids, lease).await?;
 
         let continues = self.continues(&access, &call, &ids, lease).await?;
+        if call.method().sends() {
+            permit.check_skill(call.declared_skill().as_deref())?;
+        }
         let mut notes = Notes::default();
-        let screened = Screen { agent: &access.agent, limits, cleaner: &mut cleaner, notes: &mut notes }
-            .call(&mut call, &permit, continues);
+        let screened = Validation {
+            contracts: &access.agent.contracts,
+            limits: limits.content(),
+            cleaner: &mut cleaner,
+            notes: &mut notes,
+        }
+        .call(&mut call, continues);
         self.record.stripped_in = cleaner.counts();
         self.record.observed.append(&mut notes.observed);
+        self.record.dropped_members = notes.dropped_members;
         screened?;
 
         self.record.dropped_references = ids.unseal(access.sealer(), &access.caller, &mut call);

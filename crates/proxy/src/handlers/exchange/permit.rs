@@ -68,7 +68,7 @@ impl Exchange {
         lease: &mut Lease,
     ) -> Result<bool, Refusal> {
         let Some(task) = ids.shown.task.as_ref().filter(|_| call.method().sends()) else { return Ok(false) };
-        if call.dialect().version != Version::V0_1 || access.agent.follow_up.is_none() {
+        if call.dialect().version != Version::V0_1 || access.agent.contracts.follow_up.is_none() {
             return Ok(true);
         }
         // Every 0.1 send names a task, and only the agent knows whether it exists.

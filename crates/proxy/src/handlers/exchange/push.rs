@@ -167,7 +167,7 @@ impl Pending {
             );
         }
         let mut answer = reply.restore(task, &configs, &mut inspector.cleaner)?;
-        webhooks::mask_secrets(&mut answer);
+        gate_content::text::mask_relay_secrets(&mut answer);
         Ok(answer)
     }
 

@@ -18,7 +18,11 @@ impl Inspector {
         for key in following.assemblies.due(state) {
             self.replay(&self.form.closing_event(&task, context.as_deref(), &key), sink)?;
         }
-        if self.following.as_ref().is_some_and(|it| it.assemblies.needs_snapshot(&self.access.agent, state)) {
+        if self
+            .following
+            .as_ref()
+            .is_some_and(|it| it.assemblies.needs_snapshot(&self.access.agent.contracts, state))
+        {
             for artifact in self.missed_artifacts(&task, lease).await? {
                 self.replay(&self.form.artifact_event(&task, context.as_deref(), &artifact), sink)?;
             }

@@ -6,23 +6,22 @@ mod faults;
 
 use std::time::{Duration, Instant, SystemTime};
 
+use gate_content::Verdict;
+use gate_content::contract::{Assemblies, Notes, Validation};
+use gate_content::text::{Runs, TextChecks};
 use gate_policy::Exposure;
-use gate_policy::screen::{Assemblies, Notes, Screen, Verdict};
 use gate_protocol::json::NodeId;
-use gate_protocol::{
-    A2aError, Answer, ItemKind, Phase, Reason, Refusal, Reply, ReplyFormat, Seams, TaskState,
-};
+use gate_protocol::{A2aError, Answer, ItemKind, Phase, Reason, Refusal, Reply, ReplyFormat, TaskState};
 use gate_sanitize::Cleaner;
 use gate_state::{Slot, TaskUpdate};
 use serde::{Deserialize, Serialize};
 
-use crate::agents::credentials::Presented;
 use crate::gateway::store::unavailable;
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::{Ids, Reach};
 use crate::telemetry::Record;
-use crate::webhooks;
+use gate_content::text::OwnSecrets;
 
 /// A model's every token can be a status update. While the state stays the same, the index hears of
 /// one this often, which keeps the task's slot and its place in the list.
@@ -34,7 +33,7 @@ pub(crate) struct Inspector {
     pub(crate) form: ReplyFormat,
     pub(crate) ids: Ids,
     pub(crate) cleaner: Cleaner,
-    pub(crate) presented: Presented,
+    pub(crate) presented: OwnSecrets,
     /// What earlier events left. Only streams and webhooks have it.
     pub(crate) following: Option<StreamState>,
     notes: Notes,
@@ -52,7 +51,7 @@ pub(crate) struct Inspector {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct StreamState {
-    seams: Seams,
+    seams: Runs,
     assemblies: Assemblies,
 }
 
@@ -151,15 +150,19 @@ impl Inspector {
 
     /// Cleans a reply, judges it and seals its ids.
     pub(crate) fn pass(&mut self, reply: &mut Reply<'_>) -> Result<Verdict, Refusal> {
-        let earlier = self.following.as_mut().map(|it| (&mut it.seams, &mut it.assemblies));
-        let AgentClient { agent, caller, .. } = &self.access;
-        let mut screen = Screen {
-            agent,
-            limits: self.access.limits(),
-            cleaner: &mut self.cleaner,
-            notes: &mut self.notes,
+        let (contracts, limits) = (&self.access.agent.contracts, self.access.limits().content());
+        let (exposure, notes) = (self.exposure(), &mut self.notes);
+        Validation { contracts, limits, cleaner: &mut self.cleaner, notes }.hide(reply, exposure);
+        let mut text = TextChecks { cleaner: self.cleaner.clone(), secrets: self.presented.clone() };
+        let checked = match &mut self.following {
+            Some(state) => state.seams.read(reply, &self.form, &mut text, &mut Vec::new()).map(drop),
+            None => text.whole(reply),
         };
-        let verdict = screen.reply(reply, caller.exposure(agent), earlier)?;
+        self.cleaner = text.cleaner;
+        checked?;
+        let earlier = self.following.as_mut().map(|state| &mut state.assemblies);
+        let verdict =
+            Validation { contracts, limits, cleaner: &mut self.cleaner, notes }.reply(reply, earlier)?;
         self.ids.show(self.access.sealer(), reply);
         Ok(verdict)
     }
@@ -181,7 +184,7 @@ impl Inspector {
     pub(crate) fn guard(&self, output: &mut [u8]) -> Result<(), Refusal> {
         self.presented.check(output)?;
         if !self.access.agent.webhooks.is_empty() {
-            webhooks::mask_secrets(output);
+            gate_content::text::mask_relay_secrets(output);
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ use url::Host;
 
 use super::Post;
 use crate::net::fetch::client_config;
-use crate::webhooks::address::is_public;
+use gate_content::is_public;
 
 /// Node and uvicorn close an idle connection after 5 s.
 const IDLE: Duration = Duration::from_secs(2);

@@ -5,8 +5,8 @@ use gate_protocol::{Content, JsonLimits, Part, Parts, is_json_type, is_text_type
 use jsonschema::error::ValidationErrorKind;
 use url::Url;
 
-use super::tree::{Instance, Steps};
-use crate::Contract;
+use super::Contract;
+use super::schema::{Instance, Steps};
 
 const JSON: &str = "application/json";
 

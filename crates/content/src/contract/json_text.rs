@@ -6,16 +6,16 @@ use std::ops::Range;
 use gate_protocol::json::{Document, JsonError, New, NodeId};
 use gate_protocol::{Content, Part, Parts};
 
+use super::Contract;
 use super::assembly::Assembly;
-use super::{Screen, part};
-use crate::Contract;
+use super::{Validation, part};
 
 /// Text that looks whole is parsed on the chance that it is, until this many times its length has
 /// been spent on failed attempts. That keeps the cost linear.
 const ATTEMPT_BUDGET: usize = 2;
 const FENCE: &str = "```";
 
-impl Screen<'_> {
+impl Validation<'_> {
     /// Judges `parts`, which continue `assembly`. JSON text that is not whole is taken out and held,
     /// unless it is `due`. Says whether any part is left to relay.
     pub(super) fn parts(

@@ -1,12 +1,13 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use gate_content::text::OwnSecrets;
 use gate_identity::testing::token;
 use gate_identity::{KeyDigest, Proven, SigningKeys};
 use gate_policy::Policy;
 use gate_protocol::Reason::{Forbidden, Unavailable};
 use gate_protocol::Refusal;
-use gate_proxy::agents::credentials::{Credentials, OnBehalf, Presented};
+use gate_proxy::agents::credentials::{Credentials, OnBehalf};
 use http::HeaderMap;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -55,7 +56,7 @@ agents:
         }
     }
 
-    async fn present(&self, call: Call) -> Result<(HeaderMap, Presented), Refusal> {
+    async fn present(&self, call: Call) -> Result<(HeaderMap, OwnSecrets), Refusal> {
         let (proven, shown) = match call.claims {
             Value::Null => (
                 Proven::new(None, Some(KeyDigest::of(b"callers-api-key")), None),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gate_protocol::TaskState;
 use serde::{Deserialize, Serialize};
 
-use crate::Agent;
+use super::Contracts;
 
 /// The artifacts of one stream, or of one webhook's notifications, which store it.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -71,11 +71,11 @@ impl Assemblies {
     }
 
     /// Whether `state` can be judged only with artifacts that came before we joined.
-    pub fn needs_snapshot(&self, agent: &Agent, state: TaskState) -> bool {
+    pub fn needs_snapshot(&self, contracts: &Contracts, state: TaskState) -> bool {
         self.joined_late
             && is_due(state)
             && (self.by_key.values().any(|assembly| assembly.headless)
-                || (state == TaskState::Completed && self.missing(agent).next().is_some()))
+                || (state == TaskState::Completed && self.missing(contracts).next().is_some()))
     }
 
     /// Whether the artifact `key` has been followed from its start.
@@ -89,8 +89,11 @@ impl Assemblies {
     }
 
     /// The required entries that no delivered artifact matches.
-    pub(super) fn missing<'a>(&self, agent: &'a Agent) -> impl Iterator<Item = &'a crate::ArtifactEntry> {
-        let entries = agent.artifacts.iter().flat_map(|handoff| &handoff.entries);
+    pub(super) fn missing<'a>(
+        &self,
+        contracts: &'a Contracts,
+    ) -> impl Iterator<Item = &'a super::ArtifactEntry> {
+        let entries = contracts.artifacts.iter().flat_map(|handoff| &handoff.entries);
         entries.filter(|entry| {
             entry.required
                 && !self.by_key.values().any(|seen| seen.delivered && entry.matches(seen.name.as_deref()))

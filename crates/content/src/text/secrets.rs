@@ -9,38 +9,62 @@ use gate_protocol::{Reason, Refusal};
 use memchr::memmem::Finder;
 
 /// A shorter secret would turn up in ordinary text.
-pub(super) const SHORTEST: usize = 8;
+pub const MIN_SECRET_LENGTH: usize = 8;
 /// A part of a secret that is this long does not occur by chance.
 const DISTINCT_PART: usize = 16;
-const LONGEST_NEEDLE: usize = 32;
+const MAX_NEEDLE: usize = 32;
+
+/// Marks a relay secret, so that one can be found in anything that an agent says.
+pub const RELAY_PREFIX: &str = "a2awh_";
+/// 256 bits in base64.
+pub const RELAY_RANDOM_LENGTH: usize = 43;
 
 /// The secrets that a request carried.
 #[derive(Clone, Default)]
-pub struct Presented {
+pub struct OwnSecrets {
     credential: Finders,
     /// Kept apart, so that a call joins the two without allocating.
     identity: Finders,
+    /// The agent may have been given relay URLs.
+    relay: bool,
 }
 
 type Finders = Option<Arc<[Finder<'static>]>>;
 
-impl Presented {
-    pub(super) fn of<'a>(secrets: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        let secrets = secrets.into_iter().filter(|secret| secret.len() >= SHORTEST);
-        Self { credential: Some(secrets.flat_map(needles).collect()), identity: None }
+impl OwnSecrets {
+    /// An agent's credentials.
+    pub fn of<'a>(secrets: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let secrets = secrets.into_iter().filter(|secret| secret.len() >= MIN_SECRET_LENGTH);
+        Self { credential: Some(secrets.flat_map(needles).collect()), ..Self::default() }
     }
 
-    pub(super) fn and(&self, other: &Self) -> Self {
-        Self { credential: Some(self.finders().chain(other.finders()).cloned().collect()), identity: None }
+    /// Both sets.
+    pub fn and(&self, other: &Self) -> Self {
+        Self { credential: Some(self.finders().chain(other.finders()).cloned().collect()), ..Self::default() }
     }
 
-    pub(super) fn of_identity(token: &[u8]) -> Self {
-        Self { credential: None, identity: Some(needles(token).into()) }
+    /// The token that names a caller.
+    pub fn of_identity(token: &[u8]) -> Self {
+        Self { identity: Some(needles(token).into()), ..Self::default() }
     }
 
     /// This credential, with the identity token of `other`.
-    pub(super) fn with_identity(self, other: Self) -> Self {
+    pub fn with_identity(self, other: Self) -> Self {
         Self { identity: other.identity, ..self }
+    }
+
+    /// These, and the secret of any relay URL if `relay` says that the agent may have one.
+    pub fn with_relay(self, relay: bool) -> Self {
+        Self { relay, ..self }
+    }
+
+    /// The last check on JSON or text for a caller: refuses a credential, and masks relay secrets.
+    pub fn conceal(&self, output: &mut [u8]) -> Result<(), Refusal> {
+        self.check(output)?;
+        if self.relay {
+            mask_relay_secrets(output);
+        }
+        Ok(())
     }
 
     /// Refuses bytes that hold one of the secrets.
@@ -58,9 +82,9 @@ impl Presented {
     }
 }
 
-impl fmt::Debug for Presented {
+impl fmt::Debug for OwnSecrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Presented").finish_non_exhaustive()
+        f.debug_struct("OwnSecrets").finish_non_exhaustive()
     }
 }
 
@@ -71,11 +95,25 @@ fn needles(secret: &[u8]) -> Vec<Finder<'static>> {
     let is_escapable = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"-_.".contains(byte);
     let plain = secret.split(is_escapable).max_by_key(|run| run.len()).unwrap_or_default();
     if plain.len() >= DISTINCT_PART || plain.len() == secret.len() {
-        return plain.rchunks(LONGEST_NEEDLE).take(1).map(|end| Finder::new(end).into_owned()).collect();
+        return plain.rchunks(MAX_NEEDLE).take(1).map(|end| Finder::new(end).into_owned()).collect();
     }
     let quoted = serde_json::Value::from(String::from_utf8_lossy(secret)).to_string();
     let escaped = quoted.as_bytes().get(1..quoted.len() - 1).filter(|escaped| *escaped != secret);
     escaped.into_iter().chain([secret]).map(|needle| Finder::new(needle).into_owned()).collect()
+}
+
+/// Overwrites every relay secret in `text`.
+pub fn mask_relay_secrets(text: &mut [u8]) {
+    let starts: Vec<usize> =
+        memchr::memmem::find_iter(text, RELAY_PREFIX).map(|at| at + RELAY_PREFIX.len()).collect();
+    for start in starts {
+        let is_secret = |random: &&mut [u8]| {
+            random.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
+        };
+        if let Some(random) = text.get_mut(start..start + RELAY_RANDOM_LENGTH).filter(is_secret) {
+            random.fill(b'*');
+        }
+    }
 }
 
 #[cfg(test)]
@@ -83,7 +121,7 @@ mod tests {
     use super::*;
 
     fn echoes(secret: &str, reply: &str) -> bool {
-        Presented::of([secret.as_bytes()]).check(reply.as_bytes()).is_err()
+        OwnSecrets::of([secret.as_bytes()]).check(reply.as_bytes()).is_err()
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What messages and artifacts must look like. `screen` applies these.
+//! What messages and artifacts must look like.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -8,6 +8,23 @@ use serde_json::{Map, Value};
 use wildmatch::WildMatchPattern;
 
 use crate::HostPatterns;
+
+/// All that one agent's messages and replies must meet.
+#[derive(Clone, Debug, Default)]
+pub struct Contracts {
+    /// The contract for what callers send.
+    pub input: Option<Contract>,
+    /// The contract that replaces `input` for messages that continue a task.
+    pub follow_up: Option<Contract>,
+    /// The contracts for what it returns.
+    pub artifacts: Option<ArtifactContracts>,
+    /// Parts that are removed before anything is validated.
+    pub drop_parts: Vec<PartFilter>,
+    /// Whether a request may link to files that are local to the agent.
+    pub local_links: bool,
+    /// Whether the agent is itself on loopback, so that a link to loopback gains a caller nothing.
+    pub on_loopback: bool,
+}
 
 /// The conditions on the parts of a message or an artifact.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +37,8 @@ pub struct Contract {
     pub max_size: Option<usize>,
     /// Where linked files may be. If it is empty, only their type is judged.
     pub file_hosts: HostPatterns,
+    /// Names of metadata entries and unknown members that stay in a request.
+    pub keep: Vec<Glob>,
     /// Whether a breach is only recorded.
     pub observe: bool,
 }
@@ -61,13 +80,15 @@ pub struct PartFilter {
 }
 
 /// The compiled form of a schema.
-pub type Validator = jsonschema::Validator<crate::screen::Tree>;
+pub type Validator = jsonschema::Validator<super::Tree>;
 
 /// A compiled JSON Schema.
 #[derive(Clone)]
 pub struct Schema {
     /// Its file.
     pub path: PathBuf,
+    /// A hash of its content and of every file that it refers to.
+    pub digest: [u8; 32],
     /// Its validator, shared by every contract that names the file.
     pub validator: Arc<Validator>,
 }
@@ -99,7 +120,7 @@ impl MediaTypes {
 }
 
 /// The characters of a type or subtype name (RFC 6838, section 4.2).
-pub(crate) fn is_token(name: &str) -> bool {
+pub fn is_token(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$&-^_.+".contains(&byte))
 }
 

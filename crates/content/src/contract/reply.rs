@@ -1,47 +1,30 @@
 //! Judges a reply or event, and leaves out what its caller may not see.
 
 use gate_protocol::json::{Document, Kind, New, NodeId};
-use gate_protocol::{
-    Artifact, ItemKind, MAX_ARTIFACTS, Part, Parts, Reason, Refusal, Reply, Seams, TaskState,
-};
+use gate_protocol::{Artifact, ItemKind, MAX_ARTIFACTS, Part, Parts, Reason, Refusal, Reply, TaskState};
 use serde_json::Value;
 use smallvec::SmallVec;
 
 use super::assembly::{Assembly, is_due};
-use super::{Assemblies, Screen};
-use crate::{ArtifactContracts, ArtifactEntry, Contract, Exposure, PartFilter};
+use super::{ArtifactContracts, ArtifactEntry, Contract, Exposure, PartFilter};
+use super::{Assemblies, Validation};
+use crate::Verdict;
 
-/// What becomes of a reply that was not refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub enum Verdict {
-    /// It goes to the caller.
-    Relay,
-    /// It is a chunk of which nothing is left, for now or for good.
-    Withhold,
-}
-
-impl Screen<'_> {
-    /// Leaves out what the caller may not see, cleans the rest and judges it. A stream or webhook
-    /// passes what its `earlier` events left.
+impl Validation<'_> {
+    /// Validates a reply whose text has been checked. A stream or webhook passes what its `earlier` events left.
     pub fn reply(
         &mut self,
         reply: &mut Reply<'_>,
-        exposure: Exposure,
-        earlier: Option<(&mut Seams, &mut Assemblies)>,
+        earlier: Option<&mut Assemblies>,
     ) -> Result<Verdict, Refusal> {
-        // Text that is left out must not be the context that keeps a hidden character in the rest.
-        self.hide(reply, exposure);
-        let (seams, earlier) = earlier.unzip();
-        reply.clean(self.cleaner, seams).map_err(Refusal::of_reply)?;
-        if self.agent.artifacts.is_none() && self.agent.drop_parts.is_empty() {
+        if self.contracts.artifacts.is_none() && self.contracts.drop_parts.is_empty() {
             return Ok(Verdict::Relay);
         }
         let judged = match (reply.item.kind, earlier) {
             (ItemKind::Message, _) => self.direct_message(reply),
             (ItemKind::Task, earlier) => self.snapshot(reply, earlier),
             (ItemKind::StatusUpdate, Some(earlier)) => self.check_required(reply, |entry| {
-                earlier.missing(self.agent).any(|missing| std::ptr::eq(missing, entry))
+                earlier.missing(self.contracts).any(|missing| std::ptr::eq(missing, entry))
             }),
             (ItemKind::ArtifactUpdate, Some(earlier)) => self.chunk(reply, earlier),
             (ItemKind::StatusUpdate | ItemKind::ArtifactUpdate, None) => {
@@ -51,7 +34,9 @@ impl Screen<'_> {
         judged.map_err(|cause| Reason::ReplyContract.because(cause))
     }
 
-    fn hide(&mut self, reply: &mut Reply<'_>, exposure: Exposure) {
+    /// Leaves out what the caller may not see. This comes before the text is checked, or text that is
+    /// left out could be the context that keeps a hidden character in the rest.
+    pub fn hide(&mut self, reply: &mut Reply<'_>, exposure: Exposure) {
         // The caller cannot go on without knowing why the task stopped.
         let explains = matches!(
             reply.state(),
@@ -90,7 +75,7 @@ impl Screen<'_> {
         parts: &mut Parts,
         applies: impl Fn(&PartFilter) -> bool,
     ) -> bool {
-        let (filters, before) = (&self.agent.drop_parts, parts.as_slice().len());
+        let (filters, before) = (&self.contracts.drop_parts, parts.as_slice().len());
         if filters.is_empty() {
             return false;
         }
@@ -157,7 +142,7 @@ impl Screen<'_> {
         reply: &Reply<'_>,
         lacks: impl Fn(&ArtifactEntry) -> bool,
     ) -> Result<Verdict, String> {
-        let entries = self.agent.artifacts.iter().flat_map(|handoff| &handoff.entries);
+        let entries = self.contracts.artifacts.iter().flat_map(|handoff| &handoff.entries);
         if reply.state() == Some(TaskState::Completed) && !reply.item.artifacts_hidden {
             for entry in entries.filter(|entry| entry.required && lacks(entry)) {
                 let name = entry.name.as_ref().map_or_else(|| "*".to_owned(), ToString::to_string);
@@ -175,7 +160,7 @@ impl Screen<'_> {
             return Ok(Verdict::Withhold);
         };
         let (key, name) = (chunk.key(doc), chunk.name.map(|name| doc.text(name).into_owned()));
-        let handoff = self.agent.artifacts.as_ref();
+        let handoff = self.contracts.artifacts.as_ref();
         // Without an id, as 0.1 allows, each chunk that does not append is an artifact of its own.
         let known = earlier
             .take(&key)
@@ -205,7 +190,7 @@ impl Screen<'_> {
     }
 
     fn check_name(&mut self, known: &Assembly, name: Option<&str>) -> Result<(), String> {
-        match &self.agent.artifacts {
+        match &self.contracts.artifacts {
             Some(handoff) if name.is_some() && name != known.name.as_deref() => {
                 self.breach(handoff.is_observed(), "an artifact is renamed".into())
             }
@@ -225,7 +210,7 @@ impl Screen<'_> {
         if artifact.parts.were_all_removed() && assembly.text.is_empty() {
             return Ok(false);
         }
-        let Some(handoff) = &self.agent.artifacts else { return Ok(true) };
+        let Some(handoff) = &self.contracts.artifacts else { return Ok(true) };
         let matching = handoff.entries.iter().filter(|entry| entry.matches(assembly.name.as_deref()));
         let contracts: SmallVec<[&Contract; 2]> = matching.map(|entry| &entry.contract).collect();
         if contracts.is_empty() {
