@@ -99,6 +99,15 @@ impl Runs {
         Ok(Vec::new())
     }
 
+    /// Makes it small enough to store, by deciding the oldest runs. Gives what that releases, as events.
+    pub fn shrink(
+        &mut self,
+        _format: &ReplyFormat,
+        _checks: &mut TextChecks,
+    ) -> Result<Vec<Vec<u8>>, Refusal> {
+        Ok(Vec::new())
+    }
+
     /// The memory that it takes.
     pub fn size(&self) -> usize {
         0
