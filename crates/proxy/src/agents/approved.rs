@@ -6,7 +6,6 @@ use gate_state::Unavailable;
 
 use super::known::hex;
 use super::{KnownCard, Upstream};
-use crate::telemetry::log;
 
 impl Upstream {
     /// Makes sure that the store has the card in use, or with none in use takes up a stored one. Every
@@ -20,10 +19,7 @@ impl Upstream {
             None => self.recall().await,
         };
         if let (Err(error), false) = (&outcome, *failing) {
-            log::warn(format_args!(
-                "agent {}: its approved card cannot be stored or read: {error}",
-                self.agent.name
-            ));
+            tracing::warn!("agent {}: its approved card cannot be stored or read: {error}", self.agent.name);
         }
         *failing = outcome.is_err();
     }

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::{KnownCard, Upstream};
-use crate::telemetry::{Event, log};
+use crate::telemetry::Event;
 
 /// The gap between two agents' first checks, so that a thousand do not connect at once.
 const STAGGER: Duration = Duration::from_millis(1);
@@ -120,11 +120,11 @@ impl Upstream {
     pub(super) fn adopt(&self, card: KnownCard) {
         let current = self.card.load_full().map(|card| card.sha256);
         if Some(card.sha256) != current {
-            log::info(format_args!("agent {}: its card has sha256 {}", self.agent.name, card.digest()));
+            tracing::info!("agent {}: its card has sha256 {}", self.agent.name, card.digest());
             if current.is_some() {
                 self.report(Event::CardChanged, Some(format!("sha256 {}", card.digest())), None);
             }
-            card.notes.iter().for_each(|note| log::warn(format_args!("agent {}: {note}", self.agent.name)));
+            card.notes.iter().for_each(|note| tracing::warn!("agent {}: {note}", self.agent.name));
             self.install(card);
         }
     }
@@ -139,7 +139,7 @@ impl Upstream {
         drop(grpc);
         let withheld = self.shared.names.lock().replace(&self.agent, &card.card);
         for (agent, cause) in withheld {
-            log::warn(format_args!("agent {agent}: {cause}"));
+            tracing::warn!("agent {agent}: {cause}");
             let mut record = self.shared.telemetry.event(Event::CardRefused);
             (record.agent, record.refusal) = (Some(agent), Some(Reason::InvalidReply.because(cause)));
         }
@@ -156,11 +156,11 @@ impl Upstream {
         };
         match (was_up, outage) {
             (Some(false), None) => {
-                log::info(format_args!("agent {} is up", self.agent.name));
+                tracing::info!("agent {} is up", self.agent.name);
                 self.report(Event::AgentUp, None, None);
             }
             (None | Some(true), Some(cause)) => {
-                log::warn(format_args!("agent {} is down: {cause}", self.agent.name));
+                tracing::warn!("agent {} is down: {cause}", self.agent.name);
                 self.report(Event::AgentDown, None, Some(Reason::AgentUnreachable.because(cause)));
             }
             _ => {}
@@ -168,7 +168,7 @@ impl Upstream {
     }
 
     pub(super) fn report_refused(&self, refusal: Refusal) {
-        log::warn(format_args!("agent {}: {}", self.agent.name, refusal.cause));
+        tracing::warn!("agent {}: {}", self.agent.name, refusal.cause);
         self.report(Event::CardRefused, None, Some(refusal));
     }
 

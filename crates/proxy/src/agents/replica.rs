@@ -14,7 +14,6 @@ use url::Url;
 use super::target::{AgentRequest, Failure, Target};
 use super::tls::ClientTls;
 use super::{AgentBody, http1, http2};
-use crate::telemetry::log;
 
 /// A busy agent may miss one check. One that cannot be connected to is ejected at once.
 const MISSES_TO_EJECT: u8 = 2;
@@ -125,7 +124,7 @@ impl Replica {
         };
         let was_up = self.misses.swap(misses, Relaxed) < MISSES_TO_EJECT;
         if let (Err(failure), true, MISSES_TO_EJECT) = (outcome, was_up, misses) {
-            log::warn(format_args!("replica {} is ejected: {}", self.address, failure.refusal.cause));
+            tracing::warn!("replica {} is ejected: {}", self.address, failure.refusal.cause);
         }
     }
 }

@@ -14,7 +14,6 @@ use url::{Host, Url};
 
 use super::time_between;
 use crate::net::fetch::{self, FetchError, Fetcher, TlsError};
-use crate::telemetry::log;
 
 /// The least time between fetches that callers cause, and the wait after a failed one.
 const REFETCH_PAUSE: Duration = Duration::from_secs(10);
@@ -126,9 +125,9 @@ impl JwksCache {
         let name = &self.issuer.rules.issuer;
         match (&outcome, self.failing.swap(outcome.is_err(), Relaxed)) {
             (Err(error), false) => {
-                log::warn(format_args!("issuer {name}: {error}; any earlier keys stay in use"))
+                tracing::warn!("issuer {name}: {error}; any earlier keys stay in use")
             }
-            (Ok(()), true) => log::info(format_args!("issuer {name} answers again")),
+            (Ok(()), true) => tracing::info!("issuer {name} answers again"),
             _ => {}
         }
         outcome.is_ok()

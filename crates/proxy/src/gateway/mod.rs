@@ -23,7 +23,7 @@ use crate::net::budget::Budget;
 use crate::net::fetch::TlsError;
 use crate::net::listen::{Handler, Peer};
 use crate::net::offload::Carrier;
-use crate::telemetry::{Telemetry, log};
+use crate::telemetry::Telemetry;
 use crate::webhooks;
 
 /// A running gateway, less its listeners.
@@ -104,7 +104,7 @@ impl Gateway {
     pub async fn stop(&self) {
         self.lifecycle.send_replace(Lifecycle::Stopped);
         if let Err(error) = self.snapshot().store.flush().await {
-            log::error(error);
+            tracing::error!("{error}");
         }
     }
 

@@ -22,8 +22,6 @@ use rustls::{ClientConfig, RootCertStore};
 use serde::de::DeserializeOwned;
 use url::{Url, form_urlencoded};
 
-use crate::telemetry::log;
-
 /// Time for a whole exchange. A caller may be waiting on it.
 pub const TIMEOUT: Duration = Duration::from_secs(5);
 /// Real key sets, the largest answers, are tens of kilobytes.
@@ -180,7 +178,9 @@ static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if roots.is_empty() {
-        log::warn("this system has no root certificates: HTTPS works only where the policy names a `ca`");
+        tracing::warn!(
+            "this system has no root certificates: HTTPS works only where the policy names a `ca`"
+        );
     }
     Arc::new(roots)
 });

@@ -26,7 +26,7 @@ use tokio::time::{sleep, timeout};
 use crate::gateway::{Gateway, StartError};
 use crate::net::listen::{self, Listener, Settings, Tls, TlsError};
 use crate::server::reload::{Reloader, Reloads};
-use crate::telemetry::{self, Telemetry, log};
+use crate::telemetry::{self, Telemetry};
 
 /// Descriptors kept back from connections, for the store, the logs, the admin port and fetches.
 const SPARE_DESCRIPTORS: usize = 512;
@@ -65,6 +65,7 @@ pub enum ServeError {
 
 /// Serves the policy at `path`, reloading it as it changes, until SIGTERM or SIGINT.
 pub fn run(path: &Path) -> Result<(), ServeError> {
+    telemetry::log::start();
     let control = control_runtime()?;
     // Handlers come first, so that a signal during a slow start is neither fatal nor lost.
     let [hangup, terminate, interrupt] =
@@ -76,14 +77,14 @@ pub fn run(path: &Path) -> Result<(), ServeError> {
     let (reloader, policy) = Reloader::first(path)?;
     let process = control.block_on(Process::start(policy))?;
     if let Some(admin) = &process.admin {
-        log::info(format_args!("admin on {}", admin.address()));
+        tracing::info!("admin on {}", admin.address());
     }
-    log::info(format_args!("listening on {}", process.server.listener.address()));
+    tracing::info!("listening on {}", process.server.listener.address());
 
     control.spawn(reloader.watch(Arc::clone(&process.server), hangup));
     control.block_on(async {
         signalled().await;
-        log::info("draining; a second signal ends the wait");
+        tracing::info!("draining; a second signal ends the wait");
         process.server.stop(signalled()).await;
     });
     process.finish(control)
@@ -163,7 +164,7 @@ impl Process {
         let settings = listener_settings(&policy, None)?;
         if settings.limits.connections < policy.limits.connections {
             let most = settings.limits.connections;
-            log::info(format_args!("the limit on file descriptors allows {most} connections"));
+            tracing::info!("the limit on file descriptors allows {most} connections");
         }
 
         let threads =

@@ -15,7 +15,6 @@ use tokio::signal::unix::Signal;
 use tokio::time::sleep;
 
 use crate::server::{ServeError, Server, listener_settings};
-use crate::telemetry::log;
 
 const POLL_EVERY: Duration = Duration::from_secs(1);
 /// A change is read once the files have been still for this long, since half a file may be a valid
@@ -65,7 +64,9 @@ impl Reloader {
             self.seen = now;
             // A large policy takes a while, and probes must be answered meanwhile.
             let Ok((loaded, this)) = tokio::task::spawn_blocking(move || (self.load(), self)).await else {
-                return log::error("reloading has failed for good; restart the gateway to change its policy");
+                return tracing::error!(
+                    "reloading has failed for good; restart the gateway to change its policy"
+                );
             };
             self = this;
             // Files that changed while they were read may be a mix of two versions. The next poll reads them again.
@@ -126,7 +127,7 @@ fn needs_restart(old: &Policy, new: &Policy) -> Vec<&'static str> {
 }
 
 fn report_warnings(policy: &Policy) {
-    policy.warnings.iter().for_each(log::info);
+    policy.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 }
 
 fn report(server: &Server, result: Result<(), ServeError>) {
@@ -137,11 +138,11 @@ fn report(server: &Server, result: Result<(), ServeError>) {
     reloads.failure = result.err().map(|error| error.to_string());
     match &reloads.failure {
         Some(failure) => {
-            log::error(format_args!("reload failed, so the previous policy stays in force:\n{failure}"))
+            tracing::error!("reload failed, so the previous policy stays in force:\n{failure}")
         }
         None => {
             reloads.count += 1;
-            log::info("policy reloaded");
+            tracing::info!("policy reloaded");
         }
     }
 }

@@ -1,26 +1,43 @@
 //! The operator's log, on standard error. Standard output is kept for audit records.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::io::Write;
 
-/// Reports a normal event.
-pub fn info(message: impl Display) {
-    emit("", &message);
+use tracing::field::Field;
+use tracing::{Event, Level, Metadata, Subscriber, span};
+
+/// Sends the gateway's `tracing` events to standard error.
+pub fn start() {
+    let _ = tracing::subscriber::set_global_default(Log);
 }
 
-/// Reports something that the gateway works around.
-pub fn warn(message: impl Display) {
-    emit("warning: ", &message);
-}
+struct Log;
 
-/// Reports something that needs an operator.
-pub fn error(message: impl Display) {
-    emit("error: ", &message);
-}
+impl Subscriber for Log {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.is_event() && metadata.target().starts_with("gate_") && *metadata.level() <= Level::INFO
+    }
 
-fn emit(level: &str, message: &dyn Display) {
-    // There is nowhere left to report a failure to write here.
-    let _ = std::io::stderr().write_all(entry(level, message).as_bytes());
+    fn event(&self, event: &Event<'_>) {
+        let level = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            _ => "",
+        };
+        event.record(&mut |_: &Field, message: &dyn Debug| {
+            // There is nowhere left to report a failure to write here.
+            let _ = std::io::stderr().write_all(entry(level, &format_args!("{message:?}")).as_bytes());
+        });
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
 }
 
 /// Further lines are indented, so that quoted text cannot pose as an entry of its own.

@@ -10,10 +10,10 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Request};
 use serde_json::{Value, json};
 
+use super::Telemetry;
 use super::line::since_epoch;
 use super::record::Decision;
 use super::trace::Span;
-use super::{Telemetry, log};
 use crate::net::fetch::{FetchError, Fetcher};
 
 const EXPORT_EVERY: Duration = Duration::from_secs(1);
@@ -33,8 +33,8 @@ pub(crate) async fn export(telemetry: Arc<Telemetry>) {
         tokio::time::sleep(EXPORT_EVERY).await;
         let Some(result) = exporter.flush(&telemetry).await else { continue };
         match (&result, failing) {
-            (Err(error), false) => log::warn(format_args!("spans are not reaching the collector: {error}")),
-            (Ok(()), true) => log::info("spans are reaching the collector again"),
+            (Err(error), false) => tracing::warn!("spans are not reaching the collector: {error}"),
+            (Ok(()), true) => tracing::info!("spans are reaching the collector again"),
             _ => {}
         }
         failing = result.is_err();

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 
 use super::journal::Journal;
-use super::log;
 use super::metrics::Metrics;
 use super::recent::{Activity, Recent};
 use super::sink::Sink;
@@ -75,9 +74,9 @@ impl Thread {
             let was_failing = self.failing;
             match (self.flush(summarise), was_failing) {
                 (Err(error), false) => {
-                    log::error(format_args!("cannot write the audit log, so calls are refused: {error}"));
+                    tracing::error!("cannot write the audit log, so calls are refused: {error}");
                 }
-                (Ok(()), true) => log::info("the audit log is being written again"),
+                (Ok(()), true) => tracing::info!("the audit log is being written again"),
                 _ => {}
             }
         };

@@ -14,7 +14,6 @@ use http::HeaderMap;
 use tokio::task::{Id, JoinSet};
 use url::Url;
 
-use crate::telemetry::log;
 pub(crate) use courier::Failure;
 use courier::WebhookClient;
 
@@ -137,8 +136,8 @@ fn backoff(attempt: u32, webhook: Key) -> Duration {
 /// This worker is the one part that keeps asking the store, so it tells operators of an outage.
 fn log_change(before: &mut Health, now: Health) {
     match (&before.fault, &now.fault) {
-        (None, Some(fault)) => log::error(fault),
-        (Some(_), None) => log::info("the state store is available again"),
+        (None, Some(fault)) => tracing::error!("{fault}"),
+        (Some(_), None) => tracing::info!("the state store is available again"),
         _ => {}
     }
     *before = now;

@@ -20,7 +20,6 @@ pub use self::keys::{Keys, KeysError};
 use self::oauth::TokenClient;
 use crate::auth::{API_KEY, access_token};
 use crate::net::fetch::TlsError;
-use crate::telemetry::log;
 
 /// The agents' credentials under one policy.
 pub struct Credentials {
@@ -147,9 +146,7 @@ impl Held {
     fn fixed(agent: &Agent, name: HeaderName, scheme: &str, secret: &[u8]) -> Self {
         if secret.len() < MIN_SECRET_LENGTH {
             let (name, shortest) = (&agent.name, MIN_SECRET_LENGTH);
-            log::warn(format_args!(
-                "agent {name}: a secret under {shortest} bytes is not looked for in replies"
-            ));
+            tracing::warn!("agent {name}: a secret under {shortest} bytes is not looked for in replies");
         }
         SecretHeader::new(scheme, secret).map_or(Self::Unusable, |header| Self::Fixed(name, header))
     }

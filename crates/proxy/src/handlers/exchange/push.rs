@@ -7,7 +7,6 @@ use crate::gateway::store::unavailable;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::Ids;
 use crate::pipeline::inspect::Inspector;
-use crate::telemetry::log;
 use crate::webhooks::{self, Registration};
 
 /// What is left to do about a webhook once the agent has answered.
@@ -174,7 +173,7 @@ impl Pending {
     /// Brings the store in line with what the agent `accepted`.
     pub(super) async fn conclude(self, inspector: &Inspector, accepted: bool) {
         if let Err(refusal) = self.try_conclude(&inspector.access, &inspector.ids, accepted).await {
-            log::warn(format_args!("a webhook's registration could not be updated: {}", refusal.cause));
+            tracing::warn!("a webhook's registration could not be updated: {}", refusal.cause);
         }
     }
 

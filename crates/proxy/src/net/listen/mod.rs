@@ -32,7 +32,7 @@ use tokio::task::JoinHandle;
 use self::link::{CloseReason, ConnectionState};
 use self::registry::Registry;
 pub use self::tls::{Tls, TlsError};
-use crate::telemetry::{Telemetry, log};
+use crate::telemetry::Telemetry;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(200);
 /// The kernel lowers this to its own maximum.
@@ -204,7 +204,7 @@ async fn accept(socket: TcpListener, shared: Arc<Shared>, workers: Vec<Handle>, 
             Err(error) => {
                 // Most likely there are no descriptors left, and only time can free some.
                 if !std::mem::replace(&mut failing, true) {
-                    log::error(format_args!("cannot accept connections: {error}"));
+                    tracing::error!("cannot accept connections: {error}");
                 }
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
