@@ -75,7 +75,7 @@ fn a_notification_may_arrive_before_the_sends_reply() {
 }
 
 #[test]
-fn notifications_meet_the_contract_and_held_chunks_survive_a_crash() {
+fn notifications_meet_the_contract_and_json_in_chunks_is_fetched_whole() {
     let gate =
         Gate::start(json!({ "agent": { "artifacts": [{ "name": "verdict", "schema": "verdict.json" }] } }));
     let (_, call) = watched(&gate, "/hook");
@@ -86,6 +86,8 @@ fn notifications_meet_the_contract_and_held_chunks_survive_a_crash() {
     gate.notify(&call, piece(r#"{"val"#, &[])).ok();
     gate.crash_and_restart();
     gate.notify(&call, piece(r#"id": true}"#, &["append", "lastChunk"])).ok();
+    gate.agent.update(&call.task, task("COMPLETED", &[artifact("verdict", &[text(r#"{"valid": true}"#)])]));
+    gate.notify(&call, status("COMPLETED")).ok();
     eventually("the whole verdict", || words(&gate.hooks.seen()).concat() == r#"{"valid": true}"#);
     gate.hooks.seen().iter().for_each(|seen| assert_lacks(seen, "leaked"));
 }

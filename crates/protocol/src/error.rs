@@ -25,7 +25,11 @@ pub struct A2aError {
 
 const INTERNAL_ERROR: i64 = -32603;
 const INVALID_PARAMS: i64 = -32602;
+const METHOD_NOT_FOUND: i64 = -32601;
 const TASK_NOT_FOUND: i64 = -32001;
+const NO_EXTENDED_CARD: i64 = -32007;
+
+const ERROR_DOMAIN: &str = "a2a-protocol.org";
 
 /// A2A's own errors: JSON-RPC code, `ErrorInfo` reason and text.
 const A2A_ERRORS: [(i64, &str, &str); 9] = [
@@ -35,7 +39,7 @@ const A2A_ERRORS: [(i64, &str, &str); 9] = [
     (-32004, "UNSUPPORTED_OPERATION", "This operation is not supported"),
     (-32005, "CONTENT_TYPE_NOT_SUPPORTED", "Content type not supported"),
     (-32006, "INVALID_AGENT_RESPONSE", "Invalid agent response"),
-    (-32007, "EXTENDED_AGENT_CARD_NOT_CONFIGURED", "No extended card is configured"),
+    (NO_EXTENDED_CARD, "EXTENDED_AGENT_CARD_NOT_CONFIGURED", "No extended card is configured"),
     (-32008, "EXTENSION_SUPPORT_REQUIRED", "An extension is required"),
     (-32009, "VERSION_NOT_SUPPORTED", "Version not supported"),
 ];
@@ -88,7 +92,7 @@ impl From<&Refusal> for A2aError {
 fn error_info(code: i64) -> Option<Value> {
     let (_, reason, _) = A2A_ERRORS.iter().find(|error| error.0 == code)?;
     Some(
-        json!([{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": "a2a-protocol.org" }]),
+        json!([{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": ERROR_DOMAIN }]),
     )
 }
 
@@ -98,12 +102,14 @@ impl A2aError {
         let mut error = read_object(error)?;
         let code =
             error.get("code").and_then(Value::as_i64).ok_or_else(|| malformed("an error has no code"))?;
-        let mut fault = Self::of_agent(StatusCode::INTERNAL_SERVER_ERROR, 13, &error, None)?;
-        (fault.code, fault.details) = (code, error.remove("data").filter(|data| !data.is_null()));
-        Ok(fault)
+        let mut read = Self::of_agent(StatusCode::INTERNAL_SERVER_ERROR, 13, &error, None)?;
+        (read.code, read.details) = (code, error.remove("data").filter(|data| !data.is_null()));
+        Ok(read)
     }
 
     /// Reads a REST error body. One inside a stream has no `status` of its own.
+    ///
+    /// Any proxy can answer 404 in JSON, so a 404 counts only if something marks it as A2A's.
     pub fn from_rest(status: Option<StatusCode>, body: &[u8]) -> Result<Self, Refusal> {
         let mut body = read_object(body)?;
         let mut error = match body.remove("error") {
@@ -122,10 +128,16 @@ impl A2aError {
             _ => 13,
         });
         let details = error.remove("details").filter(Value::is_array);
-        let mut fault = Self::of_agent(http, grpc as u8, &error, details)?;
+        let mut read = Self::of_agent(http, grpc as u8, &error, details)?;
         // The JS SDK's 0.3 server gives the JSON-RPC code in REST too.
-        fault.code = code.filter(|code| code.is_negative()).unwrap_or(fault.code);
-        Ok(fault)
+        read.code = code.filter(|code| code.is_negative()).unwrap_or(read.code);
+        let in_domain = |detail: &Value| detail.get("domain").is_some_and(|domain| domain == ERROR_DOMAIN);
+        let is_marked =
+            code.is_some_and(i64::is_negative) || each_detail(read.details.as_ref()).any(in_domain);
+        if read.code == METHOD_NOT_FOUND && !is_marked {
+            return Err(malformed("a 404 is not an error of A2A"));
+        }
+        Ok(read)
     }
 
     fn of_agent(
@@ -142,12 +154,11 @@ impl A2aError {
     }
 
     pub(crate) fn from_status(http: StatusCode, grpc: u8, message: String, details: Option<Value>) -> Self {
-        let reasons =
-            details.iter().filter_map(Value::as_array).flatten().filter_map(|detail| detail.get("reason"));
+        let reasons = each_detail(details.as_ref()).filter_map(|detail| detail.get("reason"));
         let known = reasons.filter_map(|reason| A2A_ERRORS.iter().find(|error| reason == error.1)).next();
-        let code = known.map(|error| error.0).unwrap_or(match grpc {
+        let code = known.map(|error| error.0).unwrap_or_else(|| match grpc {
             3 => INVALID_PARAMS,
-            5 => TASK_NOT_FOUND,
+            5 => code_of_not_found(&message),
             9 | 12 => -32004,
             _ => INTERNAL_ERROR,
         });
@@ -219,6 +230,24 @@ impl A2aError {
                 json!({ "code": self.code, "message": self.message, "error": error })
             }
         }
+    }
+}
+
+fn each_detail(details: Option<&Value>) -> impl Iterator<Item = &Value> {
+    details.and_then(Value::as_array).into_iter().flatten()
+}
+
+/// Before 1.0 only the text says what was not found. A proxy's text may quote a path such as
+/// `/tasks/ID`, but does not speak of a task.
+fn code_of_not_found(message: &str) -> i64 {
+    let message = message.to_ascii_lowercase();
+    let mut words = message.split_whitespace().map(|word| word.trim_end_matches([':', '.', ',']));
+    if words.any(|word| matches!(word, "task" | "tasknotfound" | "tasknotfounderror")) {
+        TASK_NOT_FOUND
+    } else if message.contains("extended card") {
+        NO_EXTENDED_CARD
+    } else {
+        METHOD_NOT_FOUND
     }
 }
 

@@ -33,22 +33,22 @@ pub struct ErrorBody {
 }
 
 impl ReplyFormat {
-    /// The form of a call that has not been read yet.
+    /// The format of a call that has not been read yet.
     pub fn new(dialect: Dialect) -> Self {
         Self { dialect, method: None, id: "null".into(), bare: false }
     }
 
-    /// The form of a call whose path names its method.
+    /// The format of a call whose path names its method.
     pub fn of_method(dialect: Dialect, method: Method) -> Self {
         Self { method: Some(method), ..Self::new(dialect) }
     }
 
-    /// The form of a task on its own, as a list holds it.
+    /// The format of a task on its own, as a list holds it.
     pub fn bare_task(dialect: Dialect) -> Self {
         Self { method: Some(Method::Get), bare: true, ..Self::new(dialect) }
     }
 
-    /// The form of a webhook notification. Senders ignore the dialect of the call that `registered`
+    /// The format of a webhook notification. Senders ignore the dialect of the call that `registered`
     /// the webhook, so the body decides.
     pub fn of_notification(json: &[u8], registered: Version, limits: JsonLimits) -> Result<Self, Refusal> {
         let doc = Document::parse(json, limits).map_err(|error| Refusal::from(error).of_reply())?;
@@ -78,35 +78,35 @@ impl ReplyFormat {
         [format!(r#"{{"jsonrpc":"2.0","id":{},"{member}":"#, self.id).as_bytes(), json, b"}"].concat()
     }
 
-    fn error_json(&self, fault: &A2aError) -> Vec<u8> {
+    fn error_json(&self, error: &A2aError) -> Vec<u8> {
         if self.has_envelope() {
-            self.envelope("error", fault.json_rpc_error().to_string().as_bytes())
+            self.envelope("error", error.json_rpc_error().to_string().as_bytes())
         } else {
-            fault.rest_body(self.dialect.version).to_string().into_bytes()
+            error.rest_body(self.dialect.version).to_string().into_bytes()
         }
     }
 
     /// An error that ends the call before any event, in JSON-RPC or REST.
-    pub fn error(&self, fault: &A2aError) -> ErrorBody {
-        let in_band = self.has_envelope() && !fault.of_transport;
-        let status = if in_band { StatusCode::OK } else { fault.http };
+    pub fn error(&self, error: &A2aError) -> ErrorBody {
+        let in_band = self.has_envelope() && !error.of_transport;
+        let status = if in_band { StatusCode::OK } else { error.http };
         // Older clients take any 200 to a streaming call for an event stream.
         let is_stream =
             in_band && self.dialect.version != Version::V1_0 && self.method.is_some_and(Method::streams);
         let mut body = Vec::new();
         if is_stream {
-            self.write_error_event(fault, &mut body);
+            self.write_error_event(error, &mut body);
         } else {
-            body = self.error_json(fault);
+            body = self.error_json(error);
         }
         ErrorBody { status, is_stream, body }
     }
 
     /// Appends an error as the last event of a stream, in JSON-RPC or REST.
-    pub fn write_error_event(&self, fault: &A2aError, out: &mut Vec<u8>) {
+    pub fn write_error_event(&self, error: &A2aError, out: &mut Vec<u8>) {
         // In REST only the name marks an error. In older JSON-RPC, agents leave it unnamed.
         let named = self.dialect.version == Version::V1_0 || !self.has_envelope();
-        sse::write_event(out, named.then_some("error"), &self.error_json(fault));
+        sse::write_event(out, named.then_some("error"), &self.error_json(error));
     }
 
     /// An event, as the agent would write it, that replaces an artifact with `artifact`.

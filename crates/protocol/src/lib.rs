@@ -31,4 +31,4 @@ pub use reply::{
     WebhookReply,
 };
 pub use state::{Phase, TaskState};
-pub use transport::{Events, write_grpc_status};
+pub use transport::{Events, RawEvent, write_grpc_status};

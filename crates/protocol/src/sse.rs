@@ -7,7 +7,7 @@ use crate::{Reason, Refusal};
 pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-const LONGEST_EVENT_ID: usize = 1024;
+const MAX_EVENT_ID_LENGTH: usize = 1024;
 
 /// Finds the events in a stream that arrives in arbitrary pieces.
 #[derive(Debug)]
@@ -102,8 +102,8 @@ impl EventReader {
                 self.event.data.extend_from_slice(value);
             }
             b"id" => {
-                let printable =
-                    value.len() <= LONGEST_EVENT_ID && value.iter().all(|byte| matches!(byte, b' '..=b'~'));
+                let printable = value.len() <= MAX_EVENT_ID_LENGTH
+                    && value.iter().all(|byte| matches!(byte, b' '..=b'~'));
                 self.event.id = printable.then(|| String::from_utf8_lossy(value).into_owned());
             }
             _ => {}

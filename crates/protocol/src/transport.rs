@@ -76,7 +76,38 @@ fn as_text(json: &[u8]) -> Result<&str, Refusal> {
     simdutf8::basic::from_utf8(json).map_err(|_| Reason::InvalidReply.because("a message is not UTF-8"))
 }
 
-/// The events of an agent's stream, as JSON, whichever way they are framed.
+/// One event as it arrived. Decoding is a step of its own, so that a large one can first leave the worker.
+#[derive(Debug)]
+pub struct RawEvent(Payload);
+
+#[derive(Debug)]
+enum Payload {
+    Json(Event),
+    Grpc { message: Bytes, version: Version, method: Method, limits: JsonLimits },
+}
+
+impl RawEvent {
+    /// Its length in bytes.
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Payload::Json(event) => event.data.len(),
+            Payload::Grpc { message, .. } => message.len(),
+        }
+    }
+
+    /// The event with its data as JSON. Only gRPC makes this cost anything.
+    #[inline]
+    pub fn decode(self) -> Result<Event, Refusal> {
+        match self.0 {
+            Payload::Json(event) => Ok(event),
+            Payload::Grpc { message, version, method, limits } => {
+                Ok(Event { data: grpc::reply_to_json(version, method, &message, limits)?, id: None })
+            }
+        }
+    }
+}
+
+/// The events of an agent's stream, whichever way they are framed.
 #[derive(Debug)]
 pub struct Events(Framing);
 
@@ -88,8 +119,8 @@ enum Framing {
 
 impl Events {
     /// For a reply with these headers, whose events may have `size` bytes each.
-    pub fn new(form: &ReplyFormat, headers: &HeaderMap, size: usize, limits: JsonLimits) -> Self {
-        Self(match form.grpc() {
+    pub fn new(format: &ReplyFormat, headers: &HeaderMap, size: usize, limits: JsonLimits) -> Self {
+        Self(match format.grpc() {
             Some((version, method)) => {
                 Framing::Grpc { frames: Frames::new(headers, size), version, method, limits }
             }
@@ -106,7 +137,7 @@ impl Events {
     }
 
     /// The next event that has arrived whole.
-    pub fn next_event(&mut self) -> Result<Option<Event>, Refusal> {
+    pub fn next_event(&mut self) -> Result<Option<RawEvent>, Refusal> {
         match &mut self.0 {
             Framing::Lines { reader, unread } => {
                 let mut rest = &unread[..];
@@ -116,21 +147,19 @@ impl Events {
                     0 => *unread = Bytes::new(),
                     left => bytes::Buf::advance(unread, unread.len() - left),
                 }
-                Ok(event)
+                Ok(event.map(Payload::Json).map(RawEvent))
             }
-            Framing::Grpc { frames, version, method, limits } => {
-                let Some(message) = frames.next_message().map_err(Refusal::of_reply)? else {
-                    return Ok(None);
-                };
-                Ok(Some(Event { data: grpc::reply_to_json(*version, *method, &message, *limits)?, id: None }))
+            &mut Framing::Grpc { ref mut frames, version, method, limits } => {
+                let message = frames.next_message().map_err(Refusal::of_reply)?;
+                Ok(message.map(|message| RawEvent(Payload::Grpc { message, version, method, limits })))
             }
         }
     }
 
     /// What is left when the stream has ended.
-    pub fn finish(&mut self) -> Result<Option<Event>, Refusal> {
+    pub fn finish(&mut self) -> Result<Option<RawEvent>, Refusal> {
         match &mut self.0 {
-            Framing::Lines { reader, .. } => Ok(reader.finish()),
+            Framing::Lines { reader, .. } => Ok(reader.finish().map(Payload::Json).map(RawEvent)),
             Framing::Grpc { frames, .. } => frames.finish().map(|()| None).map_err(Refusal::of_reply),
         }
     }
@@ -161,12 +190,12 @@ impl A2aError {
     }
 }
 
-/// Sets the status that ends a gRPC call: `fault`, or success.
-pub fn write_grpc_status(fault: Option<&A2aError>, trailers: &mut HeaderMap) {
-    let status = fault.map(|fault| Status {
-        code: fault.grpc,
-        message: fault.message.clone(),
-        details: fault.details.clone().unwrap_or_default(),
+/// Sets the status that ends a gRPC call: `error`, or success.
+pub fn write_grpc_status(error: Option<&A2aError>, trailers: &mut HeaderMap) {
+    let status = error.map(|error| Status {
+        code: error.grpc,
+        message: error.message.clone(),
+        details: error.details.clone().unwrap_or_default(),
     });
     status.unwrap_or_default().write(trailers);
 }

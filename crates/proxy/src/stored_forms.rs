@@ -44,13 +44,13 @@ fn a_registration_of_format_1_is_read() {
 #[test]
 fn a_stream_state_of_format_1_is_read() {
     let assembly = json!({
-        "name": "report", "size": 5, "text": "{\"a\":", "enforced": true, "attempted": 2,
+        "name": "report", "size": 5, "enforced": true,
         "judged": true, "unstarted": true, "delivered": true, "headless": true,
     });
     let inner = json!({ "text": { "before": "a", "reach": 1, "held": "\u{200D}" } });
     let seam = json!({ "json": { "literal": { "object": true, "escape": "\\u20", "seam": inner } } });
     assert_kept::<StreamState>(&json!({
         "seams": { "report": seam },
-        "assemblies": { "by_key": { "report": assembly }, "joined_late": true, "held": 5 },
+        "assemblies": { "by_key": { "report": assembly }, "joined_late": true },
     }));
 }

@@ -41,6 +41,11 @@ impl Validation<'_> {
         if first.is_none() && !held_before {
             return Ok(!parts.as_slice().is_empty());
         }
+        if assembly.after_gap && !(assembly.delivered && assembly.text.trim_ascii().is_empty()) {
+            assembly.text = String::new();
+            assembly.missed = assembly.enforced;
+            return Ok(!assembly.missed);
+        }
         // Agents often close an artifact of data with a chunk of empty text.
         let has_other_parts = assembly.delivered || parts.as_slice().iter().any(|part| !is_json(doc, part));
         if due && has_other_parts && assembly.text.trim_ascii().is_empty() {
@@ -57,7 +62,7 @@ impl Validation<'_> {
             return Ok(!parts.as_slice().is_empty());
         }
         let text = mem::take(&mut assembly.text);
-        assembly.judged = true;
+        assembly.validated = true;
         if assembly.enforced && (held_before || outcome == Text::Cleaned) {
             parts.remove_if(doc, |doc, part| {
                 is_json(doc, part) && !matches!(part.content, Content::Text(t) if Some(t) == first)
@@ -99,7 +104,7 @@ impl Validation<'_> {
         due: bool,
     ) -> Result<Text, String> {
         let text = &assembly.text;
-        if assembly.judged {
+        if assembly.validated {
             return if text.trim_ascii().is_empty() {
                 Ok(Text::Whole)
             } else {

@@ -1,7 +1,7 @@
 //! Judges a reply or event, and leaves out what its caller may not see.
 
 use gate_protocol::json::{Document, Kind, New, NodeId};
-use gate_protocol::{Artifact, ItemKind, MAX_ARTIFACTS, Part, Parts, Reason, Refusal, Reply, TaskState};
+use gate_protocol::{Artifact, ItemKind, Part, Parts, Reason, Refusal, Reply, TaskState};
 use serde_json::Value;
 use smallvec::SmallVec;
 
@@ -23,9 +23,9 @@ impl Validation<'_> {
         let judged = match (reply.item.kind, earlier) {
             (ItemKind::Message, _) => self.direct_message(reply),
             (ItemKind::Task, earlier) => self.snapshot(reply, earlier),
-            (ItemKind::StatusUpdate, Some(earlier)) => self.check_required(reply, |entry| {
-                earlier.missing(self.contracts).any(|missing| std::ptr::eq(missing, entry))
-            }),
+            (ItemKind::StatusUpdate, Some(earlier)) => {
+                self.check_required(reply, |entry| !earlier.has_delivered(entry))
+            }
             (ItemKind::ArtifactUpdate, Some(earlier)) => self.chunk(reply, earlier),
             (ItemKind::StatusUpdate | ItemKind::ArtifactUpdate, None) => {
                 Err("an update came outside a stream".into())
@@ -117,7 +117,7 @@ impl Validation<'_> {
                 .as_mut()
                 .filter(|_| artifact.id.is_some())
                 .and_then(|earlier| earlier.take(&artifact.key(&reply.doc)));
-            if let Some(known) = known.filter(|known| !known.headless) {
+            if let Some(known) = known.filter(Assembly::binds_name) {
                 self.check_name(&known, name.as_deref())?;
                 name = known.name;
             }
@@ -142,9 +142,8 @@ impl Validation<'_> {
         reply: &Reply<'_>,
         lacks: impl Fn(&ArtifactEntry) -> bool,
     ) -> Result<Verdict, String> {
-        let entries = self.contracts.artifacts.iter().flat_map(|handoff| &handoff.entries);
         if reply.state() == Some(TaskState::Completed) && !reply.item.artifacts_hidden {
-            for entry in entries.filter(|entry| entry.required && lacks(entry)) {
+            for entry in self.contracts.required().filter(|entry| lacks(entry)) {
                 let name = entry.name.as_ref().map_or_else(|| "*".to_owned(), ToString::to_string);
                 self.breach(
                     entry.contract.observe,
@@ -164,20 +163,32 @@ impl Validation<'_> {
         // Without an id, as 0.1 allows, each chunk that does not append is an artifact of its own.
         let known = earlier
             .take(&key)
-            .filter(|known| (chunk.id.is_some() && !known.headless) || chunk.append.is_some());
-        if let Some(known) = known.as_ref().filter(|known| !known.headless) {
+            .filter(|known| chunk.append.is_some() || (chunk.id.is_some() && known.binds_name()));
+        if let Some(known) = known.as_ref().filter(|known| known.binds_name()) {
             self.check_name(known, name.as_deref())?;
         }
+        let enforced = handoff.filter(|handoff| !handoff.is_observed());
         let mut assembly = match (known, chunk.append) {
             (Some(known), Some(_)) => known,
             (Some(known), None) => Assembly { name: known.name, unstarted: true, ..Assembly::default() },
-            (None, Some(_)) => {
-                let headless = earlier.joined_late && handoff.is_some_and(|handoff| !handoff.is_observed());
-                Assembly { name, headless, ..Assembly::default() }
+            (None, Some(_)) => Assembly {
+                name,
+                missed: enforced.is_some() && earlier.may_miss_starts(),
+                ..Assembly::default()
+            },
+            (None, None) => {
+                // It may replace an artifact whose name, now forgotten, decides its contract.
+                let by_name = enforced.is_some_and(|it| it.entries.iter().any(|entry| entry.name.is_some()));
+                let missed = by_name && name.is_none() && earlier.has_forgotten();
+                Assembly { name, missed, unstarted: true, ..Assembly::default() }
             }
-            (None, None) => Assembly { name, unstarted: true, ..Assembly::default() },
         };
-        let relay = !assembly.headless && self.artifact(doc, chunk, &mut assembly, chunk.last_chunk)?;
+        assembly.after_gap = chunk.append.is_some() && earlier.is_of_webhook();
+        let relay = !assembly.missed && self.artifact(doc, chunk, &mut assembly, chunk.last_chunk)?;
+        if earlier.is_of_webhook() {
+            assembly.give_up_text();
+        }
+        let relay = relay && !assembly.missed;
         if relay && std::mem::take(&mut assembly.unstarted) {
             // To the caller, this is where the artifact begins.
             chunk.append.into_iter().for_each(|append| doc.remove(append));
@@ -222,25 +233,9 @@ impl Validation<'_> {
         }
         let has_parts = self.parts(doc, artifact.node, &mut artifact.parts, &contracts, assembly, due)?;
         assembly.delivered |= has_parts;
+        assembly.required =
+            handoff.entries.iter().any(|entry| entry.required && entry.matches(assembly.name.as_deref()));
         Ok(has_parts || (was_empty && assembly.text.is_empty() && !assembly.unstarted))
-    }
-}
-
-impl Assemblies {
-    fn take(&mut self, key: &str) -> Option<Assembly> {
-        let assembly = self.by_key.remove(key)?;
-        self.held = self.held.saturating_sub(key.len() + assembly.held());
-        Some(assembly)
-    }
-
-    fn keep(&mut self, key: String, assembly: Assembly) -> Result<(), String> {
-        self.take(&key);
-        if self.by_key.len() >= MAX_ARTIFACTS {
-            return Err(format!("a stream has more than {MAX_ARTIFACTS} artifacts"));
-        }
-        self.held += key.len() + assembly.held();
-        self.by_key.insert(key, assembly);
-        Ok(())
     }
 }
 

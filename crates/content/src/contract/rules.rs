@@ -26,6 +26,13 @@ pub struct Contracts {
     pub on_loopback: bool,
 }
 
+impl Contracts {
+    /// The entries for which a completed task must have an artifact.
+    pub(super) fn required(&self) -> impl Iterator<Item = &ArtifactEntry> {
+        self.artifacts.iter().flat_map(|artifacts| &artifacts.entries).filter(|entry| entry.required)
+    }
+}
+
 /// The conditions on the parts of a message or an artifact.
 #[derive(Clone, Debug, Default)]
 pub struct Contract {

@@ -4,12 +4,12 @@ use crate::decode::{Decoder, Field, Type, field};
 use crate::json::{Kind, New, NodeId};
 use crate::{Binding, Dialect, Method, Reason, Refusal, ReplyFormat, Version};
 
-pub(super) struct Envelope {
+pub(super) struct RequestEnvelope {
     pub(super) method: Method,
     pub(super) extension: Option<String>,
     pub(super) params: NodeId,
-    /// A missing id is reported last, since older clients send faulty requests without one and
-    /// expect to hear of the fault.
+    /// A missing id is reported last, since older clients send bad requests without one and
+    /// expect to hear what else is wrong.
     pub(super) unanswerable: Option<Refusal>,
 }
 
@@ -21,15 +21,15 @@ const ENVELOPE: [Field; 4] = [
 ];
 
 /// JavaScript rounds integers above this.
-const LARGEST_ID: u64 = 1 << 53;
+const MAX_NUMERIC_ID: u64 = 1 << 53;
 
 impl Decoder<'_, '_> {
     pub(super) fn envelope(
         &mut self,
         version: Result<Version, Refusal>,
         extensions: &[String],
-        form: &mut ReplyFormat,
-    ) -> Result<Envelope, Refusal> {
+        format: &mut ReplyFormat,
+    ) -> Result<RequestEnvelope, Refusal> {
         let invalid = |cause: &'static str| Reason::InvalidRequest.because(cause);
         if self.doc.kind(NodeId::ROOT) == Kind::List {
             return Err(invalid("batches are not supported"));
@@ -42,7 +42,7 @@ impl Decoder<'_, '_> {
             if !self.is_request_id(id) {
                 return Err(invalid("`id` must be a short, plain string or an integer below 2^53"));
             }
-            form.id = self.doc.to_json(id).into();
+            format.id = self.doc.to_json(id).into();
         }
         let text =
             |node: Option<NodeId>| node.filter(|n| self.doc.kind(*n) == Kind::Text).map(|n| self.doc.text(n));
@@ -51,7 +51,7 @@ impl Decoder<'_, '_> {
         }
         let name = text(method).ok_or_else(|| invalid("`method` must be a string"))?;
         let version = version?;
-        form.dialect = Dialect::new(version, Binding::JsonRpc);
+        format.dialect = Dialect::new(version, Binding::JsonRpc);
         let (method, extension) = match Method::from_rpc_name(&name, version) {
             Some(method) => (method, None),
             None if extensions.iter().any(|known| *known == name) => {
@@ -59,20 +59,20 @@ impl Decoder<'_, '_> {
             }
             None => return Err(unknown_method(&name, version)),
         };
-        form.method = Some(method);
+        format.method = Some(method);
         let params = match params.filter(|params| self.doc.kind(*params) != Kind::Null) {
             Some(params) => params,
             None => self.doc.put(NodeId::ROOT, "params", New::Json(Kind::Object, "{}")),
         };
         let unanswerable = id.is_none().then(|| invalid("`id` is required"));
-        Ok(Envelope { method, extension, params, unanswerable })
+        Ok(RequestEnvelope { method, extension, params, unanswerable })
     }
 
     fn is_request_id(&self, id: NodeId) -> bool {
         let text = self.doc.text(id);
         match self.doc.kind(id) {
             Kind::Text => text.len() <= self.limits.id_length && !gate_sanitize::has_hidden(&text),
-            Kind::Number => text.parse::<i64>().is_ok_and(|number| number.unsigned_abs() <= LARGEST_ID),
+            Kind::Number => text.parse::<i64>().is_ok_and(|number| number.unsigned_abs() <= MAX_NUMERIC_ID),
             Kind::Null | Kind::Bool | Kind::List | Kind::Object => false,
         }
     }

@@ -35,8 +35,8 @@ const LIST: [Field; 8] = [
 ];
 
 // Both are the specification's, in `ListTasksRequest`.
-const DEFAULT_PAGE: i32 = 50;
-const LARGEST_PAGE: i32 = 100;
+const DEFAULT_PAGE_SIZE: i32 = 50;
+const MAX_PAGE_SIZE: i32 = 100;
 
 impl Decoder<'_, '_> {
     pub(super) fn list(
@@ -47,9 +47,9 @@ impl Decoder<'_, '_> {
         let [tenant, context, state, page_size, page_token, history_length, after, include_artifacts] =
             self.read(node, "the parameters", &LIST)?;
         subject.tenant = tenant;
-        let page_size = self.integer(page_size).unwrap_or(DEFAULT_PAGE);
-        if !(1..=LARGEST_PAGE).contains(&page_size) {
-            return Err(malformed(format!("`pageSize` must be from 1 to {LARGEST_PAGE}")));
+        let page_size = self.integer(page_size).unwrap_or(DEFAULT_PAGE_SIZE);
+        if !(1..=MAX_PAGE_SIZE).contains(&page_size) {
+            return Err(malformed(format!("`pageSize` must be from 1 to {MAX_PAGE_SIZE}")));
         }
         let history_length = self.integer(history_length);
         if history_length.is_some_and(i32::is_negative) {

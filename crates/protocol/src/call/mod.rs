@@ -1,4 +1,4 @@
-//! A caller's request, lowered from any dialect.
+//! A caller's request, decoded from any dialect.
 
 mod envelope;
 mod list;
@@ -68,38 +68,38 @@ impl Outgoing<Cow<'_, [u8]>> {
 }
 
 impl<'s> Call<'s> {
-    /// Parses a request, which may be one of the `extensions`. `form` learns how to answer it as soon as that is known, so that a
+    /// Parses a request, which may be one of the `extensions`. `format` learns how to answer it as soon as that is known, so that a
     /// refusal can echo the JSON-RPC id.
     pub fn parse(
         target: Target,
         extensions: &[String],
         json: &'s [u8],
         limits: JsonLimits,
-        form: &mut ReplyFormat,
+        format: &mut ReplyFormat,
     ) -> Result<Self, Refusal> {
         let mut doc = Document::parse(json, limits)?;
-        let mut decoder = Decoder::new(&mut doc, form.dialect.flavor(), limits);
+        let mut decoder = Decoder::new(&mut doc, format.dialect.flavor(), limits);
         let (mut subject, mut verb) = (Subject::default(), http::Method::POST);
         let (mut tenant, mut extension, mut params, mut unanswerable) = (None, None, NodeId::ROOT, None);
         let method = match target {
             Target::JsonRpc(version) => {
-                let envelope = decoder.envelope(version, extensions, form)?;
+                let envelope = decoder.envelope(version, extensions, format)?;
                 (params, extension, unanswerable) =
                     (envelope.params, envelope.extension, envelope.unanswerable);
                 envelope.method
             }
             Target::Rest(path) => {
-                form.dialect = Dialect::new(path.version, Binding::Rest);
+                format.dialect = Dialect::new(path.version, Binding::Rest);
                 (subject, tenant, verb) = (Subject::new(path.task, path.config), path.tenant, path.verb);
                 path.method
             }
             Target::Grpc(version, method) => {
-                form.dialect = Dialect::new(version, Binding::Grpc);
+                format.dialect = Dialect::new(version, Binding::Grpc);
                 method
             }
         };
-        form.method = Some(method);
-        decoder.flavor = form.dialect.flavor();
+        format.method = Some(method);
+        decoder.flavor = format.dialect.flavor();
         let params::Params { context, message, list } = decoder.params(params, method, &mut subject)?;
         if let Some(written) = decoder.owned(subject.tenant)
             && *tenant.get_or_insert_with(|| written.clone()) != written
@@ -109,11 +109,11 @@ impl<'s> Call<'s> {
         if let Some(refusal) = unanswerable {
             return Err(refusal);
         }
-        let dialect = form.dialect;
+        let dialect = format.dialect;
         Ok(Self { doc, dialect, method, verb, extension, params, subject, tenant, context, message, list })
     }
 
-    /// The gateway's own request for one task, and the form of its answer.
+    /// The gateway's own request for one task, and the format of its answer.
     pub fn lookup(
         dialect: Dialect,
         task: &str,
@@ -139,9 +139,9 @@ impl<'s> Call<'s> {
             Binding::Rest => (Target::Rest(RestPath::lookup(dialect.version, task)), params.into()),
             Binding::Grpc => (Target::Grpc(dialect.version, Method::Get), params.into()),
         };
-        let (json, mut form) = (Bytes::from(json.to_string()), ReplyFormat::new(dialect));
-        let outgoing = Call::parse(target, &[], &json, JsonLimits::default(), &mut form)?.encode(tenant)?;
-        Ok((outgoing.sharing(&json), form))
+        let (json, mut format) = (Bytes::from(json.to_string()), ReplyFormat::new(dialect));
+        let outgoing = Call::parse(target, &[], &json, JsonLimits::default(), &mut format)?.encode(tenant)?;
+        Ok((outgoing.sharing(&json), format))
     }
 
     /// The memory that the call takes beside its source.
@@ -172,6 +172,11 @@ impl<'s> Call<'s> {
     /// The task that the call is about.
     pub fn task(&self) -> Option<&str> {
         self.subject.task.as_deref()
+    }
+
+    /// Whether the caller chooses the id of a new task, as in 0.1. An unknown id then starts a task.
+    pub fn caller_names_task(&self) -> bool {
+        self.dialect.version == Version::V0_1
     }
 
     /// Rewrites the task id, wherever it stands.

@@ -69,6 +69,10 @@ impl Decoder<'_, '_> {
             | Method::PushDelete => {
                 self.subject(node, method, subject)?;
                 subject.task.as_ref().ok_or_else(|| malformed("a task id is required"))?;
+                // Agents read a delete without one as a delete of them all, or of a default.
+                if method == Method::PushDelete && subject.config.is_none() {
+                    return Err(malformed("the id of the webhook to delete is required"));
+                }
                 Ok(Params::default())
             }
         }

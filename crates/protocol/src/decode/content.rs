@@ -100,7 +100,7 @@ const ARTIFACT: [Field; 9] = [
     field("lastChunk", Type::Bool),
 ];
 
-/// Every dialect's content fields, so that none can ride along unjudged as an unknown member.
+/// Every dialect's content fields, so that none can ride along unchecked as an unknown member.
 const PART: [Field; 10] = [
     field("text", Type::Text),
     field("data", Type::Any),

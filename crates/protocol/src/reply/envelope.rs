@@ -38,16 +38,16 @@ const RESPONSE: [Field; 4] = [
 
 impl<'s> Answer<'s> {
     /// Parses the body of a successful HTTP response, or one event.
-    pub fn parse(form: &ReplyFormat, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
-        Self::read(form, json, limits).map_err(Refusal::of_reply)
+    pub fn parse(format: &ReplyFormat, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
+        Self::read(format, json, limits).map_err(Refusal::of_reply)
     }
 
-    fn read(form: &ReplyFormat, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
+    fn read(format: &ReplyFormat, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
         let mut doc = Document::parse(json, limits)?;
-        let (flavor, method) = (form.dialect.flavor(), form.method.unwrap_or(Method::Stream));
+        let (flavor, method) = (format.dialect.flavor(), format.method.unwrap_or(Method::Stream));
         let mut decoder = Decoder::new(&mut doc, flavor, limits);
         let mut result = Some(NodeId::ROOT);
-        if form.has_envelope() {
+        if format.has_envelope() {
             let [found, id, jsonrpc, error] = decoder.read(NodeId::ROOT, "a response", &RESPONSE)?;
             decoder.expect_tag(jsonrpc, "2.0")?;
             result = found;
@@ -57,8 +57,9 @@ impl<'s> Answer<'s> {
                 }
                 return A2aError::from_json_rpc(&doc.to_bytes(error)).map(Self::Error);
             }
-            answers(decoder.doc, id, form)?;
-        } else if form.dialect.binding == Binding::Rest && decoder.doc.member(NodeId::ROOT, "error").is_some()
+            answers(decoder.doc, id, format)?;
+        } else if format.dialect.binding == Binding::Rest
+            && decoder.doc.member(NodeId::ROOT, "error").is_some()
         {
             return A2aError::from_rest(None, json).map(Self::Error);
         }
@@ -68,23 +69,23 @@ impl<'s> Answer<'s> {
 }
 
 /// Refuses a result that answers some other request.
-fn answers(doc: &mut Document<'_>, id: Option<NodeId>, form: &ReplyFormat) -> Result<(), Refusal> {
+fn answers(doc: &mut Document<'_>, id: Option<NodeId>, format: &ReplyFormat) -> Result<(), Refusal> {
     let id = id.filter(|id| doc.kind(*id) != Kind::Null);
-    let own = form.id.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"'));
+    let own = format.id.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"'));
     if id.is_some_and(|id| {
-        doc.literal(id) == own.unwrap_or(&form.id) && (doc.kind(id) == Kind::Text) == own.is_some()
+        doc.literal(id) == own.unwrap_or(&format.id) && (doc.kind(id) == Kind::Text) == own.is_some()
     }) {
         return Ok(());
     }
     // The same id may come back with other escapes, or as 1.0 for 1.
     let read = |json: &[u8]| serde_json::from_slice::<serde_json::Value>(json).unwrap_or_default();
-    if let Some((theirs, ours)) = id.map(|id| (read(&doc.to_bytes(id)), read(form.id.as_bytes())))
+    if let Some((theirs, ours)) = id.map(|id| (read(&doc.to_bytes(id)), read(format.id.as_bytes())))
         && theirs != ours
         && theirs.as_f64().is_none_or(|number| Some(number) != ours.as_f64())
     {
         return Err(malformed("the response has another request's JSON-RPC id"));
     }
-    doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &form.id));
+    doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &format.id));
     Ok(())
 }
 
@@ -103,7 +104,7 @@ impl<'s> Envelope<'s> {
         Ok(WebhookReply { doc: self.doc, entries, listed })
     }
 
-    /// Reads the result of a list, leaving each task to be judged alone.
+    /// Reads the result of a list, leaving each task to be checked alone.
     pub fn into_page(mut self) -> Result<TaskPage, Refusal> {
         self.decode(Decoder::page)
     }
@@ -114,9 +115,9 @@ impl<'s> Envelope<'s> {
     }
 
     /// The answer to a delete, which carries nothing of the agent's.
-    pub fn into_acknowledgement(self, form: &ReplyFormat) -> Vec<u8> {
+    pub fn into_acknowledgement(self, format: &ReplyFormat) -> Vec<u8> {
         let is_object = self.result.is_some_and(|result| self.doc.kind(result) == Kind::Object);
-        form.result(if is_object || !form.has_envelope() { "{}" } else { "null" }.into())
+        format.result(if is_object || !format.has_envelope() { "{}" } else { "null" }.into())
     }
 
     /// The whole answer, cleaned, for a result that the protocol gives no shape.

@@ -1,4 +1,4 @@
-//! An agent's answer, lowered from any dialect.
+//! An agent's answer, decoded from any dialect.
 
 mod envelope;
 mod ids;

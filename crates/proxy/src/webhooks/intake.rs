@@ -130,9 +130,10 @@ impl Arriving<'_> {
         let mut inspector = Inspector::new(access.clone(), form, ids, Slot::default());
         inspector.presented = access.snapshot.credentials.held(&access.agent);
         let following = serde_json::from_slice(&stored.stream);
-        inspector.following = Some(
-            following.unwrap_or_else(|_| StreamState::new(registration.task.is_some() || stored.version > 0)),
-        );
+        inspector.following =
+            Some(following.unwrap_or_else(|_| {
+                StreamState::of_webhook(registration.task.is_some() || stored.version > 0)
+            }));
         let mut notifications = Vec::new();
         let mut sink = |_: &ReplyFormat, json: &[u8]| {
             notifications.push(Notification { a2a_json, json }.store());
@@ -144,6 +145,7 @@ impl Arriving<'_> {
         let Checked::Event(phase) = checked? else {
             return Err(Reason::InvalidReply.because("a notification is an error"));
         };
+        inspector.following.iter_mut().for_each(StreamState::shrink);
         self.record.events = notifications.len() as u64;
         Ok(Intake {
             id: self.id,

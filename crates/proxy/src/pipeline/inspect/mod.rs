@@ -77,6 +77,14 @@ impl StreamState {
         }
     }
 
+    pub(crate) fn of_webhook(exists: bool) -> Self {
+        Self { assemblies: Assemblies::of_webhook(exists), ..Self::default() }
+    }
+
+    pub(crate) fn shrink(&mut self) {
+        self.assemblies.shrink();
+    }
+
     pub(crate) fn held(&self) -> usize {
         self.assemblies.held()
     }

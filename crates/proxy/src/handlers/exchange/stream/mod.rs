@@ -244,7 +244,7 @@ impl Relay {
 
     async fn finish(&mut self) -> Result<Flow, Refusal> {
         if let Some(event) = self.opened.source.events.finish()?
-            && let Some(fault) = Box::pin(self.check(event)).await?
+            && let Some(fault) = Box::pin(self.check(event.decode()?)).await?
         {
             return Ok(Flow::Ended(Some(fault)));
         }

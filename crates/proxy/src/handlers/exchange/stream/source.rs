@@ -41,7 +41,7 @@ impl Source {
     pub(super) fn next_event(&mut self) -> Result<Option<Event>, Refusal> {
         loop {
             if let Some(event) = self.events.next_event()? {
-                return Ok(Some(event));
+                return event.decode().map(Some);
             }
             match self.inflater.as_mut().map(|inflater| inflater.next()).transpose()?.flatten() {
                 Some(bytes) => self.events.push(bytes),
