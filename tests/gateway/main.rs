@@ -23,6 +23,7 @@ mod quotas;
 mod reloads;
 mod replicas;
 mod reply_sizes;
+mod revocation;
 mod schemas;
 mod shared_tasks;
 mod side_doors;

@@ -8,10 +8,10 @@ use serde_json::Value;
 use url::Url;
 
 use crate::api_key::sha256;
-use crate::jws::{Claims, Unverified};
-use crate::key_set::PublicKey;
-use crate::token::{date, is_ahead};
-use crate::{Certificate, CredentialError, Token};
+use crate::claims::{date, is_ahead, text};
+use crate::jws::Unverified;
+use crate::key_set::{PublicKey, thumbprint};
+use crate::{Certificate, Claims, CredentialError};
 
 /// How long after its `iat` a proof is good, before clock skew (RFC 9449 §11.1 leaves it open).
 const PROOF_LIFETIME: Duration = Duration::from_secs(60);
@@ -42,47 +42,21 @@ pub struct ReplayMark {
     pub ttl: Duration,
 }
 
-impl Token {
-    /// Checks that this request may use the token. `proof` is given if and only if the token came
-    /// under the `DPoP` scheme. The caller must refuse a mark that it has seen before.
-    pub fn check_use(
-        &self,
-        certificate: Option<&Certificate>,
-        proof: Option<Proof<'_>>,
-        now: SystemTime,
-    ) -> Result<Option<ReplayMark>, CredentialError> {
-        if self.expires() <= now {
-            return Err(CredentialError::Expired);
-        }
-        if let Some(bound) = &self.binding.certificate
-            && certificate.is_none_or(|shown| shown.thumbprint() != bound)
-        {
-            return Err(CredentialError::WrongCertificate);
-        }
-        match (&self.binding.key, proof) {
-            (None, None) => Ok(None),
-            (Some(_), None) => Err(CredentialError::BoundAsBearer),
-            (None, Some(_)) => Err(CredentialError::Proof("came with a token that is bound to no key")),
-            (Some(key), Some(proof)) => proof.check(key, self.rules.clock_skew, now).map(Some),
-        }
-    }
-}
-
 /// The thumbprints in a token's `cnf` claim.
 pub(crate) struct Binding {
-    certificate: Option<String>,
+    pub(crate) certificate: Option<String>,
     key: Option<String>,
 }
 
 impl Binding {
     pub(crate) fn of(claims: &Claims, required: bool) -> Result<Self, CredentialError> {
         let confirmation = claims.get("cnf");
-        let thumbprint = |name| match confirmation.and_then(|it| it.get(name)) {
+        let named = |name| match confirmation.and_then(|it| it.get(name)) {
             None => Ok(None),
             Some(Value::String(thumbprint)) => Ok(Some(thumbprint.clone())),
             Some(_) => Err(CredentialError::Claim("cnf")),
         };
-        let binding = Self { certificate: thumbprint("x5t#S256")?, key: thumbprint("jkt")? };
+        let binding = Self { certificate: named("x5t#S256")?, key: named("jkt")? };
         let unbound = binding.certificate.is_none() && binding.key.is_none();
         let says_dpop = text(claims, "token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("DPoP"));
         // A binding that we cannot check must not turn the token into a bearer token.
@@ -90,6 +64,26 @@ impl Binding {
             return Err(CredentialError::Claim("cnf"));
         }
         if unbound && required { Err(CredentialError::Unbound) } else { Ok(binding) }
+    }
+
+    pub(crate) fn check(
+        &self,
+        certificate: Option<&Certificate>,
+        proof: Option<Proof<'_>>,
+        skew: Duration,
+        now: SystemTime,
+    ) -> Result<Option<ReplayMark>, CredentialError> {
+        if let Some(bound) = &self.certificate
+            && certificate.is_none_or(|shown| shown.thumbprint() != bound)
+        {
+            return Err(CredentialError::WrongCertificate);
+        }
+        match (&self.key, proof) {
+            (None, None) => Ok(None),
+            (Some(_), None) => Err(CredentialError::BoundAsBearer),
+            (None, Some(_)) => Err(CredentialError::Proof("came with a token that is bound to no key")),
+            (Some(key), Some(proof)) => proof.check(key, skew, now).map(Some),
+        }
     }
 }
 
@@ -112,13 +106,12 @@ impl Proof<'_> {
         require(!is_ahead(issued, now, skew), "is dated in the future")?;
         require(!is_ahead(now, issued, window), "is too old")?;
 
-        let key = jwt
-            .header
-            .jwk
-            .as_ref()
-            .and_then(PublicKey::from_jwk)
-            .ok_or(CredentialError::Proof("has no public key"))?;
-        require(*key.thumbprint == *bound_key, "is from another key than the token's")?;
+        let jwk = jwt.header.jwk.as_ref();
+        let key = jwk.and_then(PublicKey::from_jwk).ok_or(CredentialError::Proof("has no public key"))?;
+        // An issuer may take the thumbprint of a key as the client spelt it, or in its proper form.
+        let is_bound =
+            *key.thumbprint == *bound_key || jwk.and_then(thumbprint).as_deref() == Some(bound_key);
+        require(is_bound, "is from another key than the token's")?;
         let algorithm =
             jwt.header.algorithm().map_err(|_| CredentialError::Proof("has an unacceptable header"))?;
         require(key.verifies(algorithm, jwt.signed, jwt.signature), "has a bad signature")?;
@@ -128,10 +121,6 @@ impl Proof<'_> {
         // One skew for a proof dated ahead of us, and one for a replica whose clock is behind.
         Ok(ReplayMark { key, ttl: window.saturating_add(skew.saturating_mul(2)) })
     }
-}
-
-fn text<'a>(claims: &'a Claims, name: &str) -> Option<&'a str> {
-    claims.get(name)?.as_str()
 }
 
 fn target(htu: &str) -> Option<Url> {

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rustls::pki_types::CertificateDer;
 use thiserror::Error;
 use x509_parser::extensions::GeneralName;
 
@@ -12,6 +13,7 @@ use crate::api_key::sha256;
 /// A verified client certificate. Only subject alternative names count, never the common name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Certificate {
+    chain: Vec<CertificateDer<'static>>,
     uris: Vec<String>,
     dns_names: Vec<String>,
     principal: Option<Principal>,
@@ -25,8 +27,15 @@ pub struct Certificate {
 pub struct CertificateError;
 
 impl Certificate {
-    /// Reads the end-entity certificate of a finished handshake. It checks no signature.
+    /// Reads a certificate that came with no intermediates. It checks no signature.
     pub fn from_verified_der(der: &[u8]) -> Result<Self, CertificateError> {
+        Self::from_verified_chain(&[der.into()])
+    }
+
+    /// Reads the chain of a finished handshake, which begins with the client's own certificate.
+    /// It checks no signature.
+    pub fn from_verified_chain(chain: &[CertificateDer<'_>]) -> Result<Self, CertificateError> {
+        let der = chain.first().ok_or(CertificateError)?;
         let Ok(([], parsed)) = x509_parser::parse_x509_certificate(der) else {
             return Err(CertificateError);
         };
@@ -45,9 +54,15 @@ impl Certificate {
             principal: uris.iter().chain(&dns_names).next().map(|name| Principal::of_certificate(name)),
             thumbprint: BASE64_URL_SAFE_NO_PAD.encode(sha256(der)),
             expires: UNIX_EPOCH.checked_add(Duration::from_secs(not_after)).ok_or(CertificateError)?,
+            chain: chain.iter().map(|der| der.clone().into_owned()).collect(),
             uris,
             dns_names,
         })
+    }
+
+    /// The certificate and the intermediates that came with it.
+    pub fn chain(&self) -> &[CertificateDer<'static>] {
+        &self.chain
     }
 
     /// Its URI names, such as a SPIFFE id.

@@ -4,11 +4,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::{Algorithm, AlgorithmFamily};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::CredentialError;
-
-pub(crate) type Claims = Map<String, Value>;
+use crate::{Claims, CredentialError};
 
 /// A JWT whose signature has not been checked.
 pub struct Unverified<'a> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::jwk::{
     AlgorithmParameters, EllipticCurve, Jwk, KeyOperations, PublicKeyUse, ThumbprintHash,
 };
@@ -83,7 +84,7 @@ pub(crate) struct PublicKey {
 
 impl PublicKey {
     pub(crate) fn from_jwk(json: &Value) -> Option<Self> {
-        let jwk = Jwk::deserialize(json).ok()?;
+        let jwk = Jwk::deserialize(normalized(json)?).ok()?;
         // A key whose private half is on show proves nothing.
         if json.get("d").is_some() || !is_for_signatures(&jwk) {
             return None;
@@ -125,6 +126,37 @@ impl PartialEq for PublicKey {
     fn eq(&self, other: &Self) -> bool {
         (&self.id, &self.algorithms, &self.thumbprint) == (&other.id, &other.algorithms, &other.thumbprint)
     }
+}
+
+/// The RFC 7638 thumbprint of a key, as it is spelt.
+pub(crate) fn thumbprint(jwk: &Value) -> Option<String> {
+    Jwk::deserialize(jwk).ok()?.thumbprint(ThumbprintHash::SHA256).ok()
+}
+
+/// The key with its numbers spelt as RFC 7518 §6 asks. Libraries for big integers add a zero byte
+/// for the sign or drop leading zeros, and some providers write padded or standard base64.
+fn normalized(jwk: &Value) -> Option<Value> {
+    let (names, width): (&[&str], usize) =
+        match (jwk.get("kty")?.as_str()?, jwk.get("crv").and_then(Value::as_str)) {
+            ("RSA", _) => (&["n", "e"], 0),
+            ("EC", Some("P-256")) => (&["x", "y"], 32),
+            ("EC", Some("P-384")) => (&["x", "y"], 48),
+            ("OKP", Some("Ed25519")) => (&["x"], 32),
+            _ => return None,
+        };
+    let mut jwk = jwk.clone();
+    for name in names {
+        let number = jwk.get_mut(name)?;
+        let text = number.as_str()?.trim_end_matches('=').replace('+', "-").replace('/', "_");
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
+        let digits: Vec<_> = bytes.into_iter().skip_while(|byte| *byte == 0).collect();
+        if digits.is_empty() || (width > 0 && digits.len() > width) {
+            return None;
+        }
+        let padding = vec![0; width.saturating_sub(digits.len())];
+        *number = BASE64_URL_SAFE_NO_PAD.encode([padding, digits].concat()).into();
+    }
+    Some(jwk)
 }
 
 fn is_for_signatures(jwk: &Jwk) -> bool {

@@ -5,6 +5,8 @@
 mod api_key;
 mod binding;
 mod certificate;
+mod claims;
+mod client_trust;
 mod error;
 mod jws;
 mod key_set;
@@ -21,6 +23,8 @@ mod token;
 pub use api_key::{KeyDigest, NotADigest, generate_api_key};
 pub use binding::{PROOF_ALGORITHMS, Proof, ReplayMark};
 pub use certificate::{Certificate, CertificateError};
+pub use claims::Claims;
+pub use client_trust::{ClientTrust, TrustError};
 pub use error::{CredentialError, CryptoFailure, KeyError};
 pub use jws::{Detached, Unverified};
 pub use key_set::KeySet;

@@ -50,6 +50,16 @@ impl Principal {
         self.0.split_once(';').map_or(&self.0, |(service, _)| service)
     }
 
+    /// Whether it is one end user of a service.
+    pub fn is_end_user(&self) -> bool {
+        self.service().len() < self.0.len()
+    }
+
+    /// The URI or DNS name, if a certificate named this principal.
+    pub fn certificate_name(&self) -> Option<Cow<'_, str>> {
+        percent_decode_str(self.service().strip_prefix("mtls:")?).decode_utf8().ok()
+    }
+
     /// The issuer and subject, if a token named this principal.
     pub fn token_subject(&self) -> Option<(Cow<'_, str>, Cow<'_, str>)> {
         let (issuer, subject) = self.service().strip_prefix("jwt:")?.split_once('#')?;

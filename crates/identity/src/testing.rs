@@ -119,6 +119,7 @@ pub fn rules(name: &str, issuer: &str) -> TokenRules {
         name: name.into(),
         issuer: issuer.to_owned(),
         audiences: vec![AUDIENCE.to_owned()],
+        audience_claim: "aud".to_owned(),
         subject_claim: "sub".to_owned(),
         clock_skew: Duration::from_secs(30),
         require_binding: false,

@@ -1,19 +1,18 @@
-//! Access tokens: JWTs (RFC 7519) and the answers of introspection (RFC 7662), judged alike.
+//! Access tokens: JWTs (RFC 7519) and the answers of introspection (RFC 7662), validated alike.
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
 use crate::binding::Binding;
-use crate::jws::{Claims, Unverified};
-use crate::{CredentialError, KeySet, Principal};
+use crate::claims::{self, date, find, is_ahead, one_or_many};
+use crate::jws::Unverified;
+use crate::{Certificate, Claims, CredentialError, KeySet, Principal, Proof, ReplayMark};
 
 /// OpenID Connect allows 255 bytes. The subject travels in headers, so it needs some bound.
 const MAX_SUBJECT: usize = 1024;
-/// From OpenID Connect Back-Channel Logout, §2.4.
-const LOGOUT_EVENT: &str = "http://schemas.openid.net/event/backchannel-logout";
 
 /// What the policy asks of one issuer's tokens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,8 +21,10 @@ pub struct TokenRules {
     pub name: Arc<str>,
     /// The exact value of `iss`.
     pub issuer: String,
-    /// `aud` must hold one of these.
+    /// The audience claim must hold one of these.
     pub audiences: Vec<String>,
+    /// The claim that names the audience, which is usually `aud`.
+    pub audience_claim: String,
     /// The claim that names the principal.
     pub subject_claim: String,
     /// How far the issuer's clock may differ from ours.
@@ -34,9 +35,11 @@ pub struct TokenRules {
 
 /// A token that its issuer vouches for. Its binding is checked on each use, by [`Token::check_use`].
 pub struct Token {
-    pub(crate) rules: Arc<TokenRules>,
-    pub(crate) binding: Binding,
+    rules: Arc<TokenRules>,
+    binding: Binding,
     claims: Claims,
+    /// The names of claims that the issuer says it has left out.
+    omitted: Vec<String>,
     subject: String,
     principal: Principal,
     expires: SystemTime,
@@ -53,10 +56,10 @@ impl Token {
         now: SystemTime,
     ) -> Result<Self, CredentialError> {
         let signer = keys.signer(&jwt.header, jwt.signed, jwt.signature)?.thumbprint.clone();
-        if jwt.header.typ.as_deref().is_some_and(names_another_kind) {
+        if jwt.header.typ.as_deref().is_some_and(claims::names_another_kind) {
             return Err(CredentialError::Kind);
         }
-        Self::judge(jwt.claims.clone(), Some(signer), rules, now)
+        Self::validate(jwt.claims.clone(), Some(signer), rules, now)
     }
 
     /// Checks what the issuer's introspection endpoint answered.
@@ -72,7 +75,9 @@ impl Token {
         let is_access_token =
             ["token_type", "token_use"].iter().filter_map(|name| claims.get(*name)).all(|kind| {
                 let kind = kind.as_str().unwrap_or_default();
-                ["Bearer", "DPoP", "access_token"].iter().any(|known| kind.eq_ignore_ascii_case(known))
+                ["Bearer", "DPoP", "access_token", "access"]
+                    .iter()
+                    .any(|known| kind.eq_ignore_ascii_case(known))
             });
         if claims.get("active") != Some(&Value::Bool(true)) || !is_access_token {
             return Err(CredentialError::Inactive);
@@ -80,8 +85,8 @@ impl Token {
         Self::vouched_for(claims, rules, now)
     }
 
-    /// Checks claims that are taken to be the issuer's, such as the sample in a policy's test.
-    /// Nothing that a caller sent may be passed here.
+    /// Checks claims that are taken to be the issuer's, such as a policy test's sample or those
+    /// that a webhook has stored. Nothing that a caller sent may be passed here.
     pub fn vouched_for(
         mut claims: Claims,
         rules: &Arc<TokenRules>,
@@ -89,10 +94,23 @@ impl Token {
     ) -> Result<Self, CredentialError> {
         // `iss` is optional here, since we know whose claims they are.
         claims.entry("iss").or_insert_with(|| rules.issuer.as_str().into());
-        Self::judge(claims, None, rules, now)
+        Self::validate(claims, None, rules, now)
     }
 
-    fn judge(
+    /// The same token, if the rules of a later policy would have accepted it at the time `shown`.
+    pub fn revalidate(
+        self: &Arc<Self>,
+        rules: &TokenRules,
+        shown: SystemTime,
+    ) -> Result<Arc<Self>, CredentialError> {
+        if *self.rules == *rules {
+            return Ok(Arc::clone(self));
+        }
+        Self::validate(self.claims.clone(), self.signer.clone(), &Arc::new(rules.clone()), shown)
+            .map(Arc::new)
+    }
+
+    fn validate(
         claims: Claims,
         signer: Option<Arc<str>>,
         rules: &Arc<TokenRules>,
@@ -101,12 +119,11 @@ impl Token {
         if claims.get("iss").ok_or(CredentialError::Claim("iss"))? != rules.issuer.as_str() {
             return Err(CredentialError::Issuer);
         }
-        // A logout token need not have a `typ`, but always has this event.
-        let logs_out = claims.get("events").is_some_and(|events| events.get(LOGOUT_EVENT).is_some());
-        if logs_out || claims.get("typ").and_then(Value::as_str).is_some_and(names_another_kind) {
+        if claims::are_of_another_kind(&claims) {
             return Err(CredentialError::Kind);
         }
-        let audiences = one_or_many(claims.get("aud").ok_or(CredentialError::Claim("aud"))?);
+        let missing = CredentialError::Claim(if rules.audience_claim == "aud" { "aud" } else { "audience" });
+        let audiences = one_or_many(find(&claims, &rules.audience_claim).ok_or(missing)?);
         if !audiences.iter().any(|audience| rules.audiences.iter().any(|ours| audience == ours)) {
             return Err(CredentialError::Audience);
         }
@@ -126,11 +143,26 @@ impl Token {
             binding: Binding::of(&claims, rules.require_binding)?,
             principal: Principal::of_token(&rules.issuer, &subject),
             rules: rules.clone(),
+            omitted: claims::omitted(&claims),
             claims,
             subject,
             expires,
             signer,
         })
+    }
+
+    /// Checks that this request may use the token. `proof` is given if and only if the token came
+    /// under the `DPoP` scheme. The caller must refuse a mark that it has seen before.
+    pub fn check_use(
+        &self,
+        certificate: Option<&Certificate>,
+        proof: Option<Proof<'_>>,
+        now: SystemTime,
+    ) -> Result<Option<ReplayMark>, CredentialError> {
+        if self.expires <= now {
+            return Err(CredentialError::Expired);
+        }
+        self.binding.check(certificate, proof, self.rules.clock_skew, now)
     }
 
     /// The issuer's name in the policy.
@@ -163,6 +195,16 @@ impl Token {
         self.expires
     }
 
+    /// Whether its `exp` has passed, with no allowance for skew.
+    pub fn is_past_exp(&self, now: SystemTime) -> bool {
+        self.expires.duration_since(now).unwrap_or_default() <= self.rules.clock_skew
+    }
+
+    /// Whether it is good only together with a client certificate.
+    pub fn is_bound_to_certificate(&self) -> bool {
+        self.binding.certificate.is_some()
+    }
+
     /// Whether it was introspected rather than signed.
     pub fn is_opaque(&self) -> bool {
         self.signer.is_none()
@@ -191,6 +233,29 @@ impl Token {
         self.claim(path).is_some_and(|claim| claim == wanted || one_or_many(claim).contains(wanted))
     }
 
+    /// All of its claims.
+    pub fn claims(&self) -> &Claims {
+        &self.claims
+    }
+
+    /// Whether the issuer says that it has left some claim out.
+    pub fn omits_claims(&self) -> bool {
+        !self.omitted.is_empty()
+    }
+
+    /// Whether the issuer says that it has left out this claim, or one that it is nested in.
+    pub fn omits(&self, path: &str) -> bool {
+        let mut rests = self.omitted.iter().filter_map(|name| path.strip_prefix(name.as_str()));
+        rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    /// A generous estimate of the memory that it holds, in bytes.
+    pub fn memory_size(&self) -> usize {
+        let names = self.omitted.iter().map(|name| 2 * size_of::<String>() + name.len()).sum::<usize>();
+        let copies = self.subject.len() + self.principal.as_str().len() + names;
+        size_of::<Self>() + copies + claims::heap_size(&self.claims)
+    }
+
     /// Its chain of delegation (RFC 8693 §4.1).
     pub fn act(&self) -> Option<&Value> {
         self.claims.get("act").filter(|act| act.is_object())
@@ -202,40 +267,4 @@ impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Token").field("principal", &self.principal).finish_non_exhaustive()
     }
-}
-
-/// Whether a `typ` is an explicit type other than RFC 9068's `at+jwt`, or one of Keycloak's words for
-/// its other tokens. Providers have too many words for an access token to list those instead.
-fn names_another_kind(typ: &str) -> bool {
-    let typ = typ.to_ascii_lowercase();
-    match typ.strip_suffix("+jwt") {
-        Some(kind) => kind.rsplit(['/', '-', '.']).next() != Some("at"),
-        None => matches!(typ.as_str(), "id" | "logout" | "offline" | "refresh"),
-    }
-}
-
-/// The longest name wins. The work depends on the path, which the operator wrote.
-fn find<'a>(claims: &'a Claims, path: &str) -> Option<&'a Value> {
-    claims.get(path).or_else(|| {
-        path.rmatch_indices('.')
-            .find_map(|(dot, _)| find(claims.get(path.get(..dot)?)?.as_object()?, path.get(dot + 1..)?))
-    })
-}
-
-fn one_or_many(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
-/// A NumericDate, which may have a fraction (RFC 7519 §2). Dates past the year 9999 count as that
-/// year, so that timers and log formats can hold them.
-pub(crate) fn date(claims: &Claims, name: &'static str) -> Result<SystemTime, CredentialError> {
-    const YEAR_9999: f64 = 253_370_764_800.0;
-    let seconds = claims.get(name).and_then(Value::as_f64).ok_or(CredentialError::Claim(name))?;
-    let since =
-        Duration::try_from_secs_f64(seconds.min(YEAR_9999)).map_err(|_| CredentialError::Claim(name))?;
-    UNIX_EPOCH.checked_add(since).ok_or(CredentialError::Claim(name))
-}
-
-pub(crate) fn is_ahead(date: SystemTime, now: SystemTime, skew: Duration) -> bool {
-    date.duration_since(now).is_ok_and(|ahead| ahead > skew)
 }

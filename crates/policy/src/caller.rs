@@ -1,15 +1,16 @@
 //! A principal with the callers that it belongs to.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use gate_identity::{Principal, Token};
-use serde::{Deserialize, Serialize};
+use gate_identity::{Principal, Proven, Token};
+use gate_protocol::Operation;
 use smallvec::SmallVec;
 use url::Url;
 
 use crate::directory::Group;
-use crate::{Agent, Exposure, Owner, Policy, WebhookTarget};
+use crate::snapshot::{CallerSnapshot, StoredCredentials};
+use crate::{Agent, Exposure, Owner, WebhookTarget};
 
 pub(crate) type Groups = SmallVec<[Arc<Group>; 2]>;
 
@@ -19,27 +20,26 @@ pub struct Caller {
     principal: Principal,
     /// In the order of their names.
     groups: Groups,
-    token: Option<Arc<Token>>,
+    credentials: Proven,
+    /// When it showed them.
+    since: SystemTime,
     expires: Option<SystemTime>,
-}
-
-/// Who a caller was, without its credential. A webhook keeps this, since it outlives the token.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CallerSnapshot {
-    /// The principal.
-    pub principal: Principal,
-    /// The names of its callers.
-    pub callers: Vec<String>,
 }
 
 impl Caller {
     pub(crate) fn new(
         principal: Principal,
         groups: Groups,
-        token: Option<Arc<Token>>,
+        credentials: Proven,
+        since: SystemTime,
         expires: Option<SystemTime>,
     ) -> Self {
-        Self { principal, groups, token, expires }
+        Self { principal, groups, credentials, since, expires }
+    }
+
+    /// A caller whose credentials are not known.
+    pub(crate) fn assumed(principal: Principal, groups: Groups) -> Self {
+        Self::new(principal, groups, Proven::default(), UNIX_EPOCH, None)
     }
 
     /// The verified identity.
@@ -54,12 +54,19 @@ impl Caller {
 
     /// Its token, if it showed one.
     pub fn token(&self) -> Option<&Arc<Token>> {
-        self.token.as_ref()
+        self.credentials.token()
     }
 
     /// When the first of its credentials expires.
     pub fn expires(&self) -> Option<SystemTime> {
         self.expires
+    }
+
+    /// When a stream of its must end. The answer to its own send gets the agent's `timeout` past the
+    /// credential's expiry, since a unary answer would have had that long to arrive.
+    pub fn stream_deadline(&self, agent: &Agent, operation: Operation) -> Option<SystemTime> {
+        let expires = self.expires?;
+        Some(expires.checked_add(agent.timeout).filter(|_| operation == Operation::Send).unwrap_or(expires))
     }
 
     /// Each owner whose tasks on `agent` it may use. The first owns the tasks that it starts.
@@ -81,12 +88,21 @@ impl Caller {
         agent.webhooks.find(url).filter(|_| narrowing.all(|origins| origins.find(url).is_some()))
     }
 
-    /// What [`Policy::restore`] needs in order to judge this caller again.
-    pub fn standing(&self) -> CallerSnapshot {
+    /// What [`Policy::restore`](crate::Policy::restore) needs in order to identify this caller again.
+    pub fn snapshot(&self) -> CallerSnapshot {
+        // A certificate that nothing asked for, such as a balancer's, must not decide a webhook's fate.
+        let needs_certificate = self.groups().any(|group| group.mtls.is_some())
+            || self.token().is_some_and(|token| token.is_bound_to_certificate());
         CallerSnapshot {
             principal: self.principal.clone(),
             callers: self.names().map(|name| name.to_string()).collect(),
+            credentials: StoredCredentials::of(&self.credentials, needs_certificate, self.since),
         }
+    }
+
+    /// What it showed, and when.
+    pub(crate) fn credentials(&self) -> (&Proven, SystemTime) {
+        (&self.credentials, self.since)
     }
 
     pub(crate) fn groups(&self) -> impl Iterator<Item = &Group> {
@@ -95,37 +111,5 @@ impl Caller {
 
     pub(crate) fn indices(&self) -> impl Iterator<Item = usize> {
         self.groups().map(|group| group.index)
-    }
-}
-
-impl Policy {
-    /// The caller as it stands now: without the callers that are gone or no longer list its subject,
-    /// and not at all if none is left or the subject is revoked.
-    pub fn restore(&self, standing: &CallerSnapshot) -> Option<Caller> {
-        let subject = standing.principal.token_subject();
-        let still_listed = |group: &&Arc<Group>| match (&subject, &group.jwt) {
-            (Some((iss, subject)), Some(jwt)) => self.issuers.get(jwt.issuer).is_some_and(|issuer| {
-                issuer.rules.issuer == *iss
-                    && !issuer.revoked.subjects.matches(subject)
-                    && jwt.has_subject(subject)
-            }),
-            (None, None) => true,
-            _ => false,
-        };
-        let groups: Groups = standing
-            .callers
-            .iter()
-            .filter_map(|name| self.directory.group(name))
-            .filter(still_listed)
-            .cloned()
-            .collect();
-        (!groups.is_empty()).then(|| Caller::new(standing.principal.clone(), groups, None, None))
-    }
-
-    /// Someone who is in exactly these callers, for tests and explanations.
-    pub(crate) fn suppose(&self, mut groups: Groups) -> Option<Caller> {
-        groups.sort_by_key(|group| group.index);
-        groups.dedup_by_key(|group| group.index);
-        Some(Caller::new(groups.first()?.key_principal.clone(), groups, None, None))
     }
 }

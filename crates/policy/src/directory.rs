@@ -48,6 +48,27 @@ impl Group {
     pub(crate) fn needs(&self) -> Accepts {
         Accepts { jwt: self.jwt.is_some(), api_key: !self.keys.is_empty(), mtls: self.mtls.is_some() }
     }
+
+    pub(crate) fn has_live_key(&self, now: SystemTime) -> bool {
+        self.keys.iter().any(|key| key.expires.is_none_or(|expires| now < expires))
+    }
+
+    /// A claim that `token` leaves out, and without which its place in this caller is not known.
+    fn omitted_claim(&self, token: &Token) -> Option<&str> {
+        let jwt = self.jwt.as_ref().filter(|jwt| jwt.has_subject(token.subject()))?;
+        let unmet_claims = jwt.claims.iter().filter(|claim| !claim.admits(token)).map(|claim| &*claim.path);
+        let unmet_scopes = jwt.scopes.iter().filter(|scope| !token.has_scope(scope));
+        let scope_claim = if token.omits("scp") { "scp" } else { "scope" };
+        let mut omitted = None;
+        for path in unmet_claims.chain(unmet_scopes.map(|_| scope_claim)) {
+            // One condition that plainly fails settles it.
+            omitted = Some(token.omits(path).then_some(path)?);
+        }
+        omitted.or(match &self.on_behalf_of {
+            Some(EndUser::Claim(path)) if token.omits(path) => Some(path),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -116,6 +137,10 @@ pub(crate) struct CertificateMatch {
 }
 
 impl CertificateMatch {
+    pub(crate) fn lists(&self, name: &str) -> bool {
+        self.uris.iter().chain(&self.dns_names).any(|glob| glob.matches(name))
+    }
+
     /// The first of the certificate's names that is listed, with its place among them.
     pub(crate) fn first_name<'c>(&self, certificate: &'c Certificate) -> Option<(usize, &'c str)> {
         let uris = certificate.uris().iter().map(|name| (name, &self.uris));
@@ -203,6 +228,13 @@ impl Directory {
             texts(token, path).for_each(|text| by_value.candidates(text, &mut found));
         }
         Some((index.issuer, found))
+    }
+
+    /// A claim that the token leaves out, and that one of its issuer's callers depends on.
+    pub(crate) fn omitted_claim(&self, issuer: usize, token: &Token) -> Option<&str> {
+        let groups = if token.omits_claims() { self.groups.as_slice() } else { &[] };
+        let of_issuer = |group: &&Arc<Group>| group.jwt.as_ref().is_some_and(|jwt| jwt.issuer == issuer);
+        groups.iter().filter(of_issuer).find_map(|group| group.omitted_claim(token))
     }
 
     /// The callers that a certificate alone may belong to.

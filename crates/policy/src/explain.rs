@@ -187,17 +187,19 @@ impl Policy {
 fn sample_token(issuer: &Issuer, claims: &Map<String, Value>) -> Result<Token, String> {
     let rules = TokenRules { require_binding: false, ..issuer.rules.clone() };
     let mut claims = claims.clone();
-    claims.entry("aud").or_insert_with(|| rules.audiences.clone().into());
-    claims.entry("exp").or_insert(u32::MAX.into());
+    fill_in(&mut claims, &rules.audience_claim, rules.audiences.clone().into());
+    fill_in(&mut claims, &rules.subject_claim, "sample".into());
+    fill_in(&mut claims, "exp", u32::MAX.into());
     claims.shift_remove("nbf");
-    let nested = rules
-        .subject_claim
-        .match_indices('.')
-        .any(|(dot, _)| rules.subject_claim.get(..dot).is_some_and(|head| claims.contains_key(head)));
-    if !nested {
-        claims.entry(rules.subject_claim.clone()).or_insert("sample".into());
+    Token::vouched_for(claims, &Arc::new(rules), UNIX_EPOCH).map_err(|error| error.to_string())
+}
+
+/// Adds a claim, unless the sample has it or a claim that it may be nested in.
+fn fill_in(claims: &mut Map<String, Value>, path: &str, value: Value) {
+    let mut parents = path.match_indices('.').filter_map(|(dot, _)| path.get(..dot));
+    if !parents.any(|parent| claims.contains_key(parent)) {
+        claims.entry(path).or_insert(value);
     }
-    Token::vouched_for(claims, &Arc::new(rules), UNIX_EPOCH).map_err(|flaw| flaw.to_string())
 }
 
 fn contracts(agent: &Agent, action: Action<'_>) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! From verified credentials to a caller. Membership, expiry and revocation are judged on every call.
+//! From verified credentials to a caller. Membership, expiry and revocation are checked on every call.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -12,7 +12,14 @@ use crate::directory::{Candidates, EndUser, Group};
 use crate::{Accepts, Caller, Policy};
 
 /// Long enough for any e-mail address or OpenID subject.
-const LONGEST_USER: usize = 256;
+const MAX_USER_LENGTH: usize = 256;
+
+/// What a request's credentials amount to, before any end user is named.
+pub(crate) struct Membership {
+    pub(crate) service: Principal,
+    pub(crate) groups: Groups,
+    pub(crate) expires: Option<SystemTime>,
+}
 
 impl Policy {
     /// Finds the principal behind `proven`, and its callers.
@@ -20,6 +27,22 @@ impl Policy {
     /// A token names the principal; failing that a key, and failing that a certificate. The other
     /// credentials only complete a caller that needs two, and never stand in for the first.
     pub fn identify(&self, proven: &Proven, headers: &HeaderMap, now: SystemTime) -> Result<Caller, Refusal> {
+        let Membership { service, groups, expires } = self.membership(proven, now)?;
+        let principal = match end_user(&groups, proven.token(), headers)? {
+            Some(user) => service.on_behalf_of(user),
+            None => service,
+        };
+        Ok(Caller::new(principal, groups, proven.clone(), now, expires))
+    }
+
+    /// Someone who is in exactly these callers, for tests and explanations.
+    pub(crate) fn suppose(&self, mut groups: Groups) -> Option<Caller> {
+        groups.sort_by_key(|group| group.index);
+        groups.dedup_by_key(|group| group.index);
+        Some(Caller::assumed(groups.first()?.key_principal.clone(), groups))
+    }
+
+    pub(crate) fn membership(&self, proven: &Proven, now: SystemTime) -> Result<Membership, Refusal> {
         let unauthenticated = |cause| Reason::Unauthenticated.because(cause);
         let (token, certificate) = (proven.token(), proven.certificate());
         let (holder, key_expires) = match proven.key() {
@@ -67,11 +90,7 @@ impl Policy {
             Some(name) => Reason::Forbidden.because(format!("caller {name} needs a second credential")),
             None => Reason::Forbidden.because("the principal is in no caller"),
         })?;
-        let principal = match end_user(&groups, token, headers)? {
-            Some(user) => service.on_behalf_of(user),
-            None => service,
-        };
-        Ok(Caller::new(principal, groups, token.cloned(), expires.map(|(time, _)| time)))
+        Ok(Membership { service, groups, expires: expires.map(|(time, _)| time) })
     }
 
     /// The kinds of credential that some caller uses.
@@ -88,15 +107,13 @@ impl Policy {
         &self.directory.combinations
     }
 
-    pub(crate) fn candidates_for(&self, token: &Token) -> Result<Candidates, Refusal> {
-        let found = self
-            .directory
-            .for_token(token)
-            .and_then(|(index, found)| Some((self.issuers.get(index)?, found)));
-        // A stream's token was verified under an earlier policy, where the name may have meant another issuer.
-        let Some((issuer, candidates)) = found.filter(|(issuer, _)| issuer.rules.issuer == token.issuer())
-        else {
-            return Err(Reason::Unauthenticated.because("the token's issuer is no longer trusted"));
+    fn candidates_for(&self, token: &Token) -> Result<Candidates, Refusal> {
+        let found = self.directory.for_token(token).and_then(|(index, candidates)| {
+            let issuer = self.issuers.get(index).filter(|issuer| issuer.rules.issuer == token.issuer())?;
+            Some((index, issuer, candidates))
+        });
+        let Some((index, issuer, candidates)) = found else {
+            return Err(Reason::Unauthenticated.because("the token's issuer is not trusted"));
         };
         if issuer.revoked.subjects.matches(token.subject()) {
             return Err(Reason::Unauthenticated.because("the token's subject is revoked"));
@@ -104,11 +121,17 @@ impl Policy {
         if token.id().is_some_and(|id| issuer.revoked.token_ids.matches(id)) {
             return Err(Reason::Unauthenticated.because("the token is revoked"));
         }
+        // Without the claim, a rule or limit that is meant for this principal would pass it by.
+        if let Some(claim) = self.directory.omitted_claim(index, token) {
+            return Err(Reason::Forbidden.because(format!(
+                "the policy tests the claim {claim}, which the issuer left out of the token (overage)"
+            )));
+        }
         Ok(candidates)
     }
 
     /// The candidates, in order and once each, less those whose conditions `token` fails.
-    pub(crate) fn groups_of(
+    fn groups_of(
         &self,
         mut candidates: Candidates,
         token: Option<&Token>,
@@ -157,8 +180,8 @@ fn end_user<'a>(
             EndUser::Claim(path) => token.and_then(|token| token.claim(path)).map(|value| value.as_str()),
         };
         let Some(named) = named else { continue };
-        let named =
-            named.filter(|name| (1..=LONGEST_USER).contains(&name.len()) && !gate_sanitize::has_hidden(name));
+        let named = named
+            .filter(|name| (1..=MAX_USER_LENGTH).contains(&name.len()) && !gate_sanitize::has_hidden(name));
         if named.is_none() || user.is_some_and(|user| Some(user) != named) {
             return Err(unusable());
         }

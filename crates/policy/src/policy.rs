@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gate_identity::Secret;
+use gate_identity::{ClientTrust, Secret};
 
 use crate::directory::Directory;
 use crate::load::written::Settings;
@@ -48,6 +48,8 @@ pub struct Policy {
     pub warnings: Diagnostics,
     /// How many of its own tests it passed.
     pub tests_passed: usize,
+    /// Nothing in a check, which reads no certificate.
+    pub(crate) client_trust: Option<ClientTrust>,
     pub(crate) seal_sources: Vec<String>,
     pub(crate) written: BTreeMap<String, Settings>,
     pub(crate) agents_by_name: HashMap<Arc<str>, Arc<Agent>>,

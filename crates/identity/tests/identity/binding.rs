@@ -1,15 +1,17 @@
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use gate_identity::testing::{Signer, certificate};
 use gate_identity::{CredentialError, Proof, ReplayMark, Token, TokenRules};
+use jsonwebtoken::jwk::{Jwk, ThumbprintHash};
 use serde_json::json;
 
-use crate::{NOW, at, judge, rules};
+use crate::{NOW, at, rules, validate};
 
 const URL: &str = "https://gate.example.com/agents/a";
 
 fn bound_to(holder: &Signer) -> Token {
-    judge(json!({ "cnf": { "jkt": holder.thumbprint() } }), rules()).unwrap()
+    validate(json!({ "cnf": { "jkt": holder.thumbprint() } }), rules()).unwrap()
 }
 
 fn prove(token: &Token, jwt: &str) -> Result<ReplayMark, CredentialError> {
@@ -20,7 +22,7 @@ fn prove(token: &Token, jwt: &str) -> Result<ReplayMark, CredentialError> {
 #[test]
 fn a_certificate_bound_token_needs_that_certificate() {
     let (own, other) = (certificate(&["a.example.com"]), certificate(&["a.example.com"]));
-    let token = judge(json!({ "cnf": { "x5t#S256": own.thumbprint() } }), rules()).unwrap();
+    let token = validate(json!({ "cnf": { "x5t#S256": own.thumbprint() } }), rules()).unwrap();
     assert_eq!(token.check_use(Some(&own), None, at(NOW)), Ok(None));
     assert_eq!(token.check_use(Some(&other), None, at(NOW)), Err(CredentialError::WrongCertificate));
     assert_eq!(token.check_use(None, None, at(NOW)), Err(CredentialError::WrongCertificate));
@@ -31,11 +33,29 @@ fn a_bound_token_is_never_a_bearer_token() {
     let holder = Signer::new("ES256", "k");
     assert_eq!(bound_to(&holder).check_use(None, None, at(NOW)), Err(CredentialError::BoundAsBearer));
     for cnf in [json!({ "jwk": holder.jwk() }), json!({ "jkt": 1 }), json!("x")] {
-        assert_eq!(judge(json!({ "cnf": cnf }), rules()).err(), Some(CredentialError::Claim("cnf")));
+        assert_eq!(validate(json!({ "cnf": cnf }), rules()).err(), Some(CredentialError::Claim("cnf")));
     }
     let strict = TokenRules { require_binding: true, ..rules() };
-    assert_eq!(judge(json!({}), strict.clone()).err(), Some(CredentialError::Unbound));
-    assert!(judge(json!({ "cnf": { "jkt": "x", "kc-jkt-type": "DPoP" } }), strict).is_ok());
+    assert_eq!(validate(json!({}), strict.clone()).err(), Some(CredentialError::Unbound));
+    assert!(validate(json!({ "cnf": { "jkt": "x", "kc-jkt-type": "DPoP" } }), strict).is_ok());
+}
+
+#[test]
+fn a_proofs_key_may_have_a_leading_zero_whichever_thumbprint_the_issuer_took() {
+    let holder = Signer::new("RS256", "k");
+    let mut jwk = holder.jwk();
+    let modulus = BASE64_URL_SAFE_NO_PAD.decode(jwk["n"].as_str().unwrap()).unwrap();
+    jwk["n"] = BASE64_URL_SAFE_NO_PAD.encode([&[0][..], &modulus].concat()).into();
+    let as_spelt =
+        serde_json::from_value::<Jwk>(jwk.clone()).unwrap().thumbprint(ThumbprintHash::SHA256).unwrap();
+    let usual = holder.proof(URL, "the-token", at(NOW), json!({}));
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(usual.split('.').nth(1).unwrap()).unwrap();
+    let proof =
+        holder.sign_with(json!({ "typ": "dpop+jwt", "jwk": jwk }), &serde_json::from_slice(&claims).unwrap());
+    for (jkt, accepted) in [(holder.thumbprint(), true), (as_spelt, true), ("other".to_owned(), false)] {
+        let token = validate(json!({ "cnf": { "jkt": jkt } }), rules()).unwrap();
+        assert_eq!(prove(&token, &proof).is_ok(), accepted);
+    }
 }
 
 #[test]
@@ -69,7 +89,7 @@ fn a_proof_must_come_from_the_holder() {
     let spliced = format!("{}.{}", own.rsplit_once('.').unwrap().0, thiefs.rsplit_once('.').unwrap().1);
     assert_eq!(prove(&token, &spliced), Err(CredentialError::Proof("has a bad signature")));
     assert_eq!(prove(&token, &holder.sign(&json!({}))), Err(CredentialError::Proof("has the wrong typ")));
-    assert!(prove(&judge(json!({}), rules()).unwrap(), &own).is_err());
+    assert!(prove(&validate(json!({}), rules()).unwrap(), &own).is_err());
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn verify(jwt: &str, jwks: &Value, rules: TokenRules) -> Result<Token, Credentia
 }
 
 /// The verdict on a well-signed token whose claims differ from valid ones by `changes`.
-fn judge(changes: Value, rules: TokenRules) -> Result<Token, CredentialError> {
+fn validate(changes: Value, rules: TokenRules) -> Result<Token, CredentialError> {
     let signer = Signer::new("ES256", "k");
     verify(&signer.sign(&testing::claims(ISSUER, changes)), &signer.jwks(), rules)
 }

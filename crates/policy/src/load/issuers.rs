@@ -67,6 +67,7 @@ fn issuer(reader: &Reader, Definition { name, body, .. }: &Definition) -> Issuer
             name: (*name).into(),
             issuer: body.string("issuer").unwrap_or_default(),
             audiences: body.strings("audience"),
+            audience_claim: body.string("audience_claim").unwrap_or_else(|| "aud".to_owned()),
             subject_claim: body.string("subject_claim").unwrap_or_else(|| "sub".to_owned()),
             clock_skew: body.get("clock_skew").and_then(|node| reader.delay(node)).unwrap_or(CLOCK_SKEW),
             require_binding: reader.flag(body, "require_binding"),

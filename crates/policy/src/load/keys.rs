@@ -106,6 +106,7 @@ const OTLP: &[Key] = &[
 const ISSUER: &[Key] = &[
     Key::required("issuer", Text, "The exact `iss` of its tokens. Keys are discovered from this URL unless they are named."),
     Key::required("audience", TEXTS, "A token's `aud` must hold one of these."),
+    Key::optional("audience_claim", Text, "The claim that takes the place of `aud`, such as `client_id` for Cognito. Default: `aud`."),
     Key::optional("jwks_file", Text, "A file with its public keys."),
     Key::optional("jwks_url", Text, "The URL of its public keys."),
     CA,

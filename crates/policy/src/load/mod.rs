@@ -116,6 +116,7 @@ fn build(reader: &Reader, path: &Path, root: Node) -> Option<Policy> {
     let workers = |text: &str| text.parse().ok().filter(|count| (1..=MAX_WORKERS).contains(count));
     let policy = Policy {
         admin: root.get("admin").map(|section| settings::admin(reader, section, &listen)),
+        client_trust: settings::client_trust(&listen.tls),
         listen,
         workers: root
             .get("workers")

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use gate_identity::{KeyError, Secret, SecretKeys, SigningKeys};
+use gate_identity::{ClientTrust, KeyError, Secret, SecretKeys, SigningKeys};
 use ipnet::IpNet;
 use rustls_pki_types::CertificateRevocationListDer;
 use url::Url;
@@ -66,6 +66,12 @@ fn server_tls(reader: &Reader, section: &Node) -> ServerTls {
         client_ca: section.list("client_ca").iter().map(|node| reader.certificates(node)).collect(),
         crl: section.list("crl").iter().map(crl).collect(),
     }
+}
+
+/// Files that cannot be used trust nobody here, and the listener refuses them.
+pub(super) fn client_trust(tls: &Tls) -> Option<ClientTrust> {
+    let Tls::Own(server) = tls else { return None };
+    ClientTrust::new(&server.client_ca, &server.crl).ok()
 }
 
 /// The public URL and its path, each with no final slash.

@@ -126,24 +126,33 @@ fn only_a_trusted_service_names_end_users() {
 }
 
 #[test]
-fn revocation_and_removal_reach_cached_tokens_and_webhooks() {
-    let load = |issuer: &str, callers: &str| {
-        let head = HEAD.replace("audience: a2a-gate", &format!("audience: a2a-gate, {issuer}"));
-        load_text(&format!("{head}{callers}"), Path::new(""), Mode::Check).unwrap()
-    };
-    let token = with_token(json!({ "sub": "ann", "jti": "t1" }));
-    let standing = identify(&load("", ANYONE), &token).standing();
-    assert_eq!(load("", ANYONE).restore(&standing).unwrap().standing(), standing);
-
-    let by_subject = load("revoked: { subjects: ann }", ANYONE);
-    assert_eq!(names(&by_subject, &token), Err(Reason::Unauthenticated));
-    assert!(by_subject.restore(&standing).is_none());
-    assert_eq!(names(&load("revoked: { token_ids: t1 }", ANYONE), &token), Err(Reason::Unauthenticated));
-    assert!(names(&load("revoked: { token_ids: t2 }", ANYONE), &token).is_ok());
-
-    let removed = load("", "callers: { a: { jwt: { issuer: corp, subject: bob } } }");
-    assert_eq!(names(&removed, &token), Err(Reason::Forbidden));
-    assert!(removed.restore(&standing).is_none());
+fn a_claim_that_the_issuer_left_out_refuses_the_token_if_a_caller_depends_on_it() {
+    let left_out = |name: &str| json!({ "_claim_names": { name: "src1" } });
+    for (condition, claims, refused) in [
+        ("claims: { groups: x } }", left_out("groups"), true),
+        ("claims: { groups: x } }", json!({ "hasgroups": true }), true),
+        ("claims: { groups: 'x*' } }", json!({ "hasgroups": "true" }), true),
+        ("claims: { roles: x } }", left_out("roles"), true),
+        ("claims: { realm.roles: x } }", left_out("realm"), true),
+        ("claims: { tier: 1, groups: x } }", testing::with(left_out("groups"), json!({ "tier": 1 })), true),
+        ("scopes: x }", left_out("scp"), true),
+        ("}, on_behalf_of: { claim: user }", left_out("user"), true),
+        ("claims: { groups: x } }", json!({ "hasgroups": false }), false),
+        ("claims: { groups: x } }", left_out("group"), false),
+        ("claims: { roles: x } }", left_out("groups"), false),
+        ("claims: { tier: 1, groups: x } }", left_out("groups"), false),
+        ("subject: bob, claims: { groups: x } }", left_out("groups"), false),
+    ] {
+        let policy = policy(&format!(
+            "callers: {{ all: {{ jwt: {{ issuer: corp }} }}, some: {{ jwt: {{ issuer: corp, {condition} }} }}
+agents: {{ x: {{ url: 'http://x:1' }} }}
+rules: [{{ callers: all, agents: x, allow: all }}]"
+        ));
+        let expected = if refused { Err(Reason::Forbidden) } else { Ok("all".to_owned()) };
+        assert_eq!(names(&policy, &with_token(claims.clone())), expected, "{condition} {claims}");
+        let who = gate_policy::Who::Token { issuer: None, claims: claims.as_object().unwrap().clone() };
+        assert_eq!(policy.explain(&who, "x", "send").unwrap().reason.contains("overage"), refused);
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod faults;
 mod files;
 mod mounts;
 mod rates;
+mod reidentify;
 mod review;
 mod rules;
 mod shipped;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gate_identity::{CredentialError, Proof, Proven, ReplayMark};
-use gate_policy::Policy;
+use gate_policy::{Caller, Policy};
 use gate_protocol::{Reason, Refusal};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue};
@@ -98,20 +98,23 @@ impl Authenticator {
         })
     }
 
-    /// Checks that the token of an open stream is still good: its issuer may have withdrawn the
-    /// token or its key, and a reload may have changed the issuer's rules.
-    pub async fn recheck(&self, headers: &HeaderMap, now: SystemTime) -> Result<(), Refusal> {
-        match access_token(headers)? {
-            Some(shown) if self.tokens.remembered(shown.token, now).is_none() => {
-                Box::pin(self.tokens.verify(shown.token, false, now)).await.map(drop)
-            }
-            _ => Ok(()),
+    /// Checks that the issuer still stands behind the token of an open stream: it may have withdrawn
+    /// the token, or the key that signed it. Expiry is no reason to fail here.
+    pub async fn recheck(
+        &self,
+        caller: &Caller,
+        headers: &HeaderMap,
+        now: SystemTime,
+    ) -> Result<(), Refusal> {
+        match caller.token().zip(access_token(headers)?) {
+            Some((token, shown)) => Box::pin(self.tokens.recheck(token, shown.token, now)).await,
+            None => Ok(()),
         }
     }
 
-    /// How often to [`recheck`](Self::recheck), if these credentials can lapse without a reload.
-    pub fn recheck_period(&self, proven: &Proven) -> Option<Duration> {
-        self.tokens.recheck_period(proven.token()?)
+    /// How often to [`recheck`](Self::recheck), if the caller's credentials can lapse without a reload.
+    pub fn recheck_period(&self, caller: &Caller) -> Option<Duration> {
+        self.tokens.recheck_period(caller.token()?)
     }
 
     /// The client's address: the peer's, or the one that trusted proxies report.
@@ -147,6 +150,6 @@ pub(crate) fn time_between(a: SystemTime, b: SystemTime) -> Duration {
     a.duration_since(b).unwrap_or_else(|ahead| ahead.duration())
 }
 
-fn refuse(flaw: CredentialError) -> Refusal {
-    Reason::Unauthenticated.because(flaw.to_string())
+fn refuse(error: CredentialError) -> Refusal {
+    Reason::Unauthenticated.because(error.to_string())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
-use gate_identity::{CredentialError, Token, TokenRules, Unverified};
+use gate_identity::{CredentialError, KeySet, Token, TokenRules, Unverified};
 use gate_policy::Issuer;
 use gate_protocol::{Reason, Refusal};
 use quick_cache::Weighter;
@@ -90,14 +90,30 @@ impl Tokens {
         let jwt = match (Unverified::parse(text), &self.introspector) {
             (Ok(jwt), _) => jwt,
             (Err(_), Some(introspector)) => return introspector.verify(text, suspect, now).await,
-            (Err(flaw), None) => return Err(refuse(flaw)),
+            (Err(error), None) => return Err(refuse(error)),
         };
         let provider = jwt.claimed_issuer().and_then(|issuer| self.providers.get(issuer));
         let provider = provider.ok_or_else(|| refuse(CredentialError::Issuer))?;
-        let token = Arc::new(provider.verify(&jwt, now).await?);
+        let token =
+            Arc::new(provider.with_keys(now, |keys| Token::verify(&jwt, keys, &provider.rules, now)).await?);
         self.verified
             .insert(text.as_bytes().into(), Verified { token: token.clone(), provider: provider.clone() });
         Ok(token)
+    }
+
+    /// Checks that the issuer has not withdrawn a token that was verified earlier.
+    pub(super) async fn recheck(&self, token: &Token, text: &[u8], now: SystemTime) -> Result<(), Refusal> {
+        let provider = self.providers.get(token.issuer()).ok_or_else(|| refuse(CredentialError::Issuer))?;
+        if !token.is_opaque() {
+            let signed =
+                |keys: &KeySet| token.is_signed_by(keys).then_some(()).ok_or(CredentialError::UnknownKey);
+            return provider.with_keys(now, signed).await;
+        }
+        // The issuer calls an expired token inactive, whether or not it was revoked.
+        if self.introspector.is_some() && token.is_past_exp(now) {
+            return Ok(());
+        }
+        self.verify(text, false, now).await.map(drop)
     }
 
     pub(super) fn recheck_period(&self, token: &Token) -> Option<Duration> {
@@ -110,10 +126,13 @@ impl Tokens {
 }
 
 impl Provider {
-    async fn verify(&self, jwt: &Unverified<'_>, now: SystemTime) -> Result<Token, Refusal> {
-        let attempt = || {
-            self.published.with_keys(self.max_stale, now, |keys| Token::verify(jwt, keys, &self.rules, now))
-        };
+    /// Runs `check` on the issuer's keys, and on fresh ones if it needs a key that is not among them.
+    async fn with_keys<T>(
+        &self,
+        now: SystemTime,
+        check: impl Fn(&KeySet) -> Result<T, CredentialError>,
+    ) -> Result<T, Refusal> {
+        let attempt = || self.published.with_keys(self.max_stale, now, &check);
         let mut verdict = attempt();
         if matches!(verdict, None | Some(Err(CredentialError::UnknownKey))) {
             self.published.refetch(now).await;

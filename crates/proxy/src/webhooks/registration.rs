@@ -1,6 +1,7 @@
 //! What is stored, encrypted, about one webhook; and the secret that names it.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use gate_content::text::{RELAY_PREFIX, RELAY_RANDOM_LENGTH};
 use gate_identity::{ReplicaTag, SecretKeys, random_token};
@@ -43,7 +44,7 @@ impl Registration {
         Ok(Self {
             secret: [RELAY_PREFIX, &random_token().map_err(broken)?].concat(),
             config,
-            standing: access.caller.standing(),
+            standing: access.caller.snapshot(),
             agent: access.agent.name.to_string(),
             owner: ids.owner.clone(),
             version,
@@ -55,7 +56,7 @@ impl Registration {
 
     /// The same webhook, with another destination.
     pub(crate) fn updated(self, access: &AgentClient, version: Version, config: WebhookConfig) -> Self {
-        Self { config, standing: access.caller.standing(), version, ..self }
+        Self { config, standing: access.caller.snapshot(), version, ..self }
     }
 
     pub(crate) fn close(&self, keys: &SecretKeys) -> Result<Vec<u8>, Refusal> {
@@ -78,9 +79,7 @@ impl Registration {
         let withdrawn = |cause: &'static str| Reason::Forbidden.because(cause);
         let agent =
             policy.agent(&self.agent).ok_or_else(|| withdrawn("the agent is no longer in the policy"))?;
-        let caller = policy
-            .restore(&self.standing)
-            .ok_or_else(|| withdrawn("the principal is no longer in any caller"))?;
+        let caller = policy.restore(&self.standing, SystemTime::now())?;
         let permit =
             policy.authorize(&caller, agent, Operation::Push.into()).map_err(|denial| denial.refusal)?;
         if !caller.owners(agent).any(|owner| owner == self.owner) {

@@ -1,13 +1,15 @@
 use std::sync::Arc;
 
-use gate_identity::testing::{Signer, claims};
+use gate_identity::testing::{Signer, claims, seconds};
+use gate_policy::Caller;
 use gate_protocol::Reason::{Unauthenticated, Unavailable};
 use gate_proxy::auth::Authenticator;
+use http::HeaderMap;
 use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::provider::{DISCOVERY, Provider};
-use crate::{after, bearer, eventually, policy, request, trusting};
+use crate::{after, bearer, eventually, peer, policy, request, trusting};
 
 const INTROSPECTION: &str = "introspection: { client_id: gate, client_secret: { file: secret } }";
 
@@ -17,6 +19,14 @@ fn authenticator(
     previous: Option<&Authenticator>,
 ) -> Arc<Authenticator> {
     Arc::new(Authenticator::new(&policy(&trusting(&provider.url, settings), &[]), previous).unwrap())
+}
+
+/// What a stream keeps of the call that opened it.
+async fn open_stream(auth: &Authenticator, provider: &Provider, token: &str) -> (Caller, HeaderMap) {
+    let head = request("/", &[("authorization", &format!("Bearer {token}"))]);
+    let proven = auth.authenticate(&head, &peer(), after(0)).await.unwrap().proven;
+    let policy = policy(&trusting(&provider.url, ""), &[]);
+    (policy.identify(&proven, &head.headers, after(0)).unwrap(), head.headers)
 }
 
 /// How many of 20 simultaneous calls pass.
@@ -74,13 +84,31 @@ async fn a_cached_token_does_not_outlive_its_key() {
     let signer = Signer::new("ES256", "k");
     let provider = Provider::with_key(&signer).await;
     let (auth, token) = (authenticator(&provider, "refresh: 1s", None), provider.token(&signer));
-    let stream = request("/", &[("authorization", &format!("Bearer {token}"))]).headers;
-    assert_eq!(bearer(&auth, &token, 0).await, Ok(()));
-    assert_eq!(auth.recheck(&stream, after(0)).await, Ok(()));
+    let (caller, headers) = open_stream(&auth, &provider, &token).await;
+    assert_eq!(auth.recheck(&caller, &headers, after(0)).await, Ok(()));
 
     provider.answer("/keys", 200, Signer::new("ES256", "k").jwks());
     eventually(async || bearer(&auth, &token, 0).await == Err(Unauthenticated)).await;
-    assert!(auth.recheck(&stream, after(0)).await.is_err());
+    assert!(auth.recheck(&caller, &headers, after(0)).await.is_err());
+}
+
+#[tokio::test]
+async fn a_recheck_tells_withdrawal_from_expiry() {
+    let signer = Signer::new("ES256", "k");
+    let provider = Provider::with_key(&signer).await;
+    let auth = authenticator(&provider, INTROSPECTION, None);
+    let expiring = claims(&provider.url, json!({ "active": true, "exp": seconds(after(600)) }));
+    let (caller, headers) = open_stream(&auth, &provider, &signer.sign(&expiring)).await;
+    assert_eq!(auth.recheck(&caller, &headers, after(900)).await, Ok(()));
+
+    provider.answer("/introspect", 200, expiring);
+    let (caller, headers) = open_stream(&auth, &provider, "opaque").await;
+    assert_eq!(auth.recheck(&caller, &headers, after(100)).await, Ok(()));
+    provider.answer("/introspect", 200, json!({ "active": false }));
+    assert!(auth.recheck(&caller, &headers, after(200)).await.is_err());
+    assert_eq!(auth.recheck(&caller, &headers, after(601)).await, Ok(()));
+    let without_introspection = authenticator(&provider, "", Some(&auth));
+    assert!(without_introspection.recheck(&caller, &headers, after(601)).await.is_err());
 }
 
 #[tokio::test]
@@ -88,8 +116,7 @@ async fn a_cached_token_does_not_outlive_its_expiry_or_its_issuer() {
     let signer = Signer::new("ES256", "k");
     let provider = Provider::with_key(&signer).await;
     let auth = authenticator(&provider, "", None);
-    let token =
-        signer.sign(&claims(&provider.url, json!({ "exp": gate_identity::testing::seconds(after(600)) })));
+    let token = signer.sign(&claims(&provider.url, json!({ "exp": seconds(after(600)) })));
     assert_eq!(bearer(&auth, &token, 0).await, Ok(()));
     assert_eq!(bearer(&auth, &token, 631).await, Err(Unauthenticated));
 

@@ -51,7 +51,7 @@ pub(super) async fn prepare(
     ids.place(access.sealer(), replica);
     let (existing, version) = (task_webhooks(access, ids).await?, call.dialect().version);
     let secret = match predecessor(access, &existing, call.webhook_id(), config) {
-        Some(known) if known.config == *config && known.standing == access.caller.standing() => known.secret,
+        Some(known) if known.config == *config && known.standing == access.caller.snapshot() => known.secret,
         Some(known) => {
             let updated = known.updated(access, version, config.clone());
             let blob = updated.close(&access.snapshot.secrets)?;
@@ -85,7 +85,7 @@ fn predecessor(
     name: Option<&str>,
     config: &WebhookConfig,
 ) -> Option<Registration> {
-    let principal = access.caller.standing().principal;
+    let principal = access.caller.principal().clone();
     let candidates = existing.iter().filter_map(|stored| {
         let known = Registration::open(&access.snapshot.secrets, stored.id, &stored.blob)?;
         let repeats = name.is_none() && known.config == *config;

@@ -107,10 +107,10 @@ async fn handshake<'s>(
             return None;
         }
     };
-    let Some(chain @ [leaf, ..]) = stream.get_ref().1.peer_certificates() else {
+    let Some(chain @ [_, ..]) = stream.get_ref().1.peer_certificates() else {
         return Some((stream, None));
     };
-    let Ok(certificate) = Certificate::from_verified_der(leaf) else {
+    let Ok(certificate) = Certificate::from_verified_chain(chain) else {
         shared.count(CloseReason::HandshakeFailed);
         return None;
     };

@@ -10,7 +10,6 @@ use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use gate_identity::Proven;
 use gate_protocol::sse::{Event, KEEP_ALIVE};
 use gate_protocol::{A2aError, Binding, Reason, Refusal, ReplyFormat};
 use http::{HeaderMap, HeaderValue, Response};
@@ -48,7 +47,6 @@ struct Relay {
     gateway: Arc<Gateway>,
     carrier: Carrier,
     record: Record,
-    proven: Proven,
     lifecycle: watch::Receiver<Lifecycle>,
     heard: Instant,
     rechecked: Instant,
@@ -84,7 +82,7 @@ impl Opened {
     }
 
     pub(super) fn relay(mut self: Box<Self>, exchange: Exchange) -> Response<Body> {
-        let Exchange { gateway, mut record, proven, form, .. } = exchange;
+        let Exchange { gateway, mut record, form, .. } = exchange;
         record.opened();
         let (headers, lifecycle) = (std::mem::take(&mut self.headers), gateway.lifecycle());
         let (carrier, heard) = (Carrier::default(), Instant::now());
@@ -93,7 +91,6 @@ impl Opened {
             gateway,
             carrier,
             record,
-            proven,
             lifecycle,
             heard,
             rechecked: heard,
@@ -263,10 +260,8 @@ impl Relay {
         if silence_left.is_zero() {
             return Err(Reason::AgentTimeout.because("the agent's stream has been silent for too long"));
         }
-        let valid_for = access
-            .caller
-            .expires()
-            .map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
+        let valid_for =
+            self.deadline().map(|deadline| deadline.duration_since(SystemTime::now()).unwrap_or_default());
         let pause = access
             .limits()
             .stream_keepalive

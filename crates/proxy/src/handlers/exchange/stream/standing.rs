@@ -17,7 +17,7 @@ impl Relay {
     /// Ends a stream whose credential has expired, or whose permission a reload has withdrawn.
     pub(super) async fn check_standing(&mut self) -> Result<(), Refusal> {
         let now = SystemTime::now();
-        if self.access().caller.expires().is_some_and(|expires| expires <= now) {
+        if self.deadline().is_some_and(|deadline| deadline <= now) {
             return Err(Reason::Unauthenticated.because("the credential expired during the stream"));
         }
         if *self.lifecycle.borrow_and_update() == Lifecycle::Stopped {
@@ -26,22 +26,29 @@ impl Relay {
         let snapshot = self.gateway.snapshot();
         let reloaded = !Arc::ptr_eq(&snapshot, &self.access().snapshot);
         if reloaded || self.until_recheck().is_some_and(|wait| wait.is_zero()) {
-            Box::pin(snapshot.authenticator.recheck(&self.opened.inspector.access.headers, now)).await?;
+            let AgentClient { caller, headers, .. } = &self.opened.inspector.access;
+            snapshot.authenticator.recheck(caller, headers, now).await?;
             self.rechecked = Instant::now();
         }
-        if reloaded { self.adopt(snapshot, now) } else { Ok(()) }
+        if reloaded { self.adopt(snapshot) } else { Ok(()) }
+    }
+
+    /// When the caller's credential stops serving for this stream.
+    pub(super) fn deadline(&self) -> Option<SystemTime> {
+        let operation = self.opened.inspector.form.method.and_then(Method::operation);
+        self.access().caller.stream_deadline(&self.access().agent, operation.unwrap_or(Operation::Subscribe))
     }
 
     /// The time until the issuer must be asked again whether the token still stands.
     pub(super) fn until_recheck(&self) -> Option<Duration> {
-        let period = self.access().snapshot.authenticator.recheck_period(&self.proven)?;
+        let period = self.access().snapshot.authenticator.recheck_period(&self.access().caller)?;
         Some(period.saturating_sub(self.rechecked.elapsed()))
     }
 
-    fn adopt(&mut self, snapshot: Arc<Snapshot>, now: SystemTime) -> Result<(), Refusal> {
+    fn adopt(&mut self, snapshot: Arc<Snapshot>) -> Result<(), Refusal> {
         let inspector = &mut self.opened.inspector;
         let (old, policy) = (&inspector.access, &snapshot.policy);
-        let caller = policy.identify(&self.proven, &old.headers, now)?;
+        let caller = policy.reidentify(&old.caller)?;
         let agent = policy.agent(&old.agent.name).ok_or_else(no_such_agent)?;
         let operation = inspector.form.method.and_then(Method::operation).ok_or_else(no_such_agent)?;
         let permit = policy.authorize(&caller, agent, operation.into()).map_err(|denial| denial.refusal)?;
