@@ -16,6 +16,7 @@ mod dialects;
 mod identity;
 mod limits;
 mod lists;
+mod log;
 mod one_reading;
 mod operations;
 mod ownership;

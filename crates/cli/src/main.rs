@@ -7,6 +7,7 @@ mod explain;
 mod files;
 mod init;
 mod key;
+mod run;
 mod scan;
 mod state;
 
@@ -16,6 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use gate_policy::Diagnostics;
+use gate_proxy::telemetry::log::{self, Level, LogFormat};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -30,10 +32,7 @@ enum Command {
     /// Run an agent behind a gateway, with no set-up, and tour the protections
     Demo(demo::Options),
     /// Serve a policy, and reload it when it changes
-    Run {
-        /// The policy file
-        policy: std::path::PathBuf,
-    },
+    Run(run::Options),
     /// Write a first policy, certificates and key for a real agent
     Init(init::Options),
     /// Report every fault in a policy and run its tests, with no secrets or network
@@ -61,7 +60,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    Command::parse().run(&mut io::stdout()).unwrap_or_else(|failure| {
+    let outcome = Command::parse().run(&mut io::stdout());
+    log::flush();
+    outcome.unwrap_or_else(|failure| {
         // A reader such as `head` may leave early, which is not worth a message.
         if failure.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             eprintln!("{}{failure}", if failure.is::<Diagnostics>() { "" } else { "error: " });
@@ -72,9 +73,14 @@ fn main() -> ExitCode {
 
 impl Command {
     fn run(self, out: &mut impl Write) -> Result<ExitCode, Failure> {
+        let (format, level) = match &self {
+            Self::Run(options) => options.log_settings(),
+            _ => (LogFormat::Text, Level::INFO),
+        };
+        log::start(format, level)?;
         match self {
             Self::Demo(options) => demo::run(&options, out)?,
-            Self::Run { policy } => gate_proxy::run(&policy)?,
+            Self::Run(options) => return run::run(&options),
             Self::Init(options) => init::run(&options, out)?,
             Self::Check(options) => return check::run(&options, out),
             Self::Explain(question) => explain::explain(question, out)?,

@@ -72,7 +72,7 @@ export async function startGateway(token) {
   let log = "";
   for await (const line of createInterface({ input: child.stderr })) {
     log += `${line}\n`;
-    if (line.startsWith("listening on ")) break;
+    if (line.includes(" listening on ")) break;
   }
   child.stderr.resume();
   const [admin, main] = ["admin", "listening"].map((label) => log.match(`${label} on (.*)`)?.[1]);

@@ -10,11 +10,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gate_policy::{Diagnostics, Mode, Policy, Tls};
-use serde::Serialize;
 use tokio::signal::unix::Signal;
 use tokio::time::sleep;
 
-use crate::server::{ServeError, Server, listener_settings};
+use super::error::ServeError;
+use super::state::{Server, listener_settings};
+use crate::telemetry::log;
 
 const POLL_EVERY: Duration = Duration::from_secs(1);
 /// A change is read once the files have been still for this long, since half a file may be a valid
@@ -22,15 +23,7 @@ const POLL_EVERY: Duration = Duration::from_secs(1);
 const SETTLE: Duration = Duration::from_millis(250);
 const SETTLE_TRIES: usize = 8;
 
-/// How reloads have gone, for the console.
-#[derive(Clone, Default, Serialize)]
-pub(crate) struct Reloads {
-    count: u64,
-    /// Why the files on disk are not in force.
-    failure: Option<String>,
-}
-
-pub(crate) struct Reloader {
+pub(super) struct Reloader {
     path: PathBuf,
     /// Every file of the last attempt, as it was then.
     seen: Stamps,
@@ -38,14 +31,14 @@ pub(crate) struct Reloader {
 
 impl Reloader {
     /// Loads the policy for the first time.
-    pub(crate) fn first(path: &Path) -> Result<(Self, Policy), Diagnostics> {
+    pub(super) fn first(path: &Path) -> Result<(Self, Policy), Diagnostics> {
         let mut reloader = Self { path: path.to_owned(), seen: Stamps::of([path.to_owned()]) };
         let policy = reloader.load()?;
         report_warnings(&policy);
         Ok((reloader, policy))
     }
 
-    pub(crate) async fn watch(mut self, server: Arc<Server>, mut hangup: Signal) {
+    pub(super) async fn watch(mut self, server: Arc<Server>, mut hangup: Signal) {
         loop {
             let signalled =
                 tokio::select! { Some(()) = hangup.recv() => true, () = sleep(POLL_EVERY) => false };
@@ -73,9 +66,9 @@ impl Reloader {
             if self.seen.are_current() {
                 let result = match loaded {
                     Ok(policy) => apply(&server, policy).await,
-                    Err(faults) => Err(faults.into()),
+                    Err(diagnostics) => Err(diagnostics.into()),
                 };
-                report(&server, result);
+                report(&server, result).await;
             }
         }
     }
@@ -90,7 +83,7 @@ impl Reloader {
         let loaded = gate_policy::load(&self.path, Mode::Serve);
         match &loaded {
             Ok(policy) => self.seen.follow(policy.watched_files(), began),
-            Err(faults) => self.seen.extend(faults.files().iter().cloned(), began),
+            Err(diagnostics) => self.seen.extend(diagnostics.files().iter().cloned(), began),
         }
         loaded
     }
@@ -127,24 +120,25 @@ fn needs_restart(old: &Policy, new: &Policy) -> Vec<&'static str> {
 }
 
 fn report_warnings(policy: &Policy) {
-    policy.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for warning in policy.warnings.iter().map(ToString::to_string) {
+        // The log names the level itself.
+        tracing::warn!("{}", warning.trim_start_matches("warning: "));
+    }
 }
 
-fn report(server: &Server, result: Result<(), ServeError>) {
+async fn report(server: &Server, result: Result<(), ServeError>) {
+    match &result {
+        Ok(()) => tracing::info!("policy reloaded"),
+        Err(error) => tracing::error!("reload failed, so the previous policy stays in force:\n{error}"),
+    }
+    // Whoever sees the metrics change can then find the reason in the log.
+    let _ = tokio::task::spawn_blocking(log::flush).await;
     let (metrics, mut reloads) = (server.telemetry.metrics(), server.reloads.lock());
     metrics.last_reload_ok.set(result.is_ok().into());
     metrics.restart_needed.set(matches!(result, Err(ServeError::NeedsRestart(_))).into());
     metrics.reloads.with_label_values(&[if result.is_ok() { "success" } else { "failure" }]).inc();
+    reloads.count += u64::from(result.is_ok());
     reloads.failure = result.err().map(|error| error.to_string());
-    match &reloads.failure {
-        Some(failure) => {
-            tracing::error!("reload failed, so the previous policy stays in force:\n{failure}")
-        }
-        None => {
-            reloads.count += 1;
-            tracing::info!("policy reloaded");
-        }
-    }
 }
 
 /// Files, each with what tells one version from the next. A file that is missing has no stamp.

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write as _};
 use std::time::{Duration, SystemTime};
 
 /// Text is cut here, which leaves room for the longest id and its seal.
-const LONGEST_TEXT: usize = 2048;
+const MAX_TEXT_BYTES: usize = 2048;
 
 /// An object under construction. Keys are our own, so they are not escaped.
 pub(super) struct Line<'a>(&'a mut Vec<u8>);
@@ -129,7 +129,7 @@ impl<'a> Line<'a> {
                 .fold(true, |plain, b| plain & (b' '..=b'~').contains(&b) & (b != b'"') & (b != b'\\'))
         };
         self.0.push(b'"');
-        if text.len() <= LONGEST_TEXT && is_plain(text) {
+        if text.len() <= MAX_TEXT_BYTES && is_plain(text) {
             self.0.extend_from_slice(text.as_bytes());
         } else {
             self.escape(text);
@@ -139,7 +139,7 @@ impl<'a> Line<'a> {
 
     fn escape(&mut self, text: &str) {
         for (offset, c) in text.char_indices() {
-            if offset >= LONGEST_TEXT {
+            if offset >= MAX_TEXT_BYTES {
                 return self.0.extend_from_slice("…".as_bytes());
             } else if matches!(c, '"' | '\\') {
                 self.0.extend_from_slice(&[b'\\', c as u8]);

@@ -11,6 +11,7 @@ mod otlp;
 mod recent;
 mod record;
 mod sink;
+mod span;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -31,7 +32,7 @@ pub(crate) use self::otlp::{export, export_rest};
 pub(crate) use self::recent::Activity;
 pub use self::record::{Event, Record};
 use self::sink::Sink;
-use self::trace::Tracer;
+use self::span::Tracer;
 use self::writer::Writer;
 
 /// The audit log, the metrics and the tracer of one gateway.

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::Telemetry;
 use super::line::since_epoch;
 use super::record::Decision;
-use super::trace::Span;
+use super::span::Span;
 use crate::net::fetch::{FetchError, Fetcher};
 
 const EXPORT_EVERY: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ const SPANS_PER_REQUEST: usize = 512;
 const KIND_SERVER: u8 = 2;
 const STATUS_ERROR: u8 = 2;
 
-type Failure = Box<dyn Error + Send + Sync>;
+type ExportError = Box<dyn Error + Send + Sync>;
 
 /// Exports finished spans for as long as its runtime lives.
 pub(crate) async fn export(telemetry: Arc<Telemetry>) {
@@ -52,7 +52,7 @@ struct Exporter(Option<(Fetcher, Option<Vec<u8>>)>);
 
 impl Exporter {
     /// Sends all waiting spans, if there are any. After a failure the rest are dropped and counted.
-    async fn flush(&mut self, telemetry: &Telemetry) -> Option<Result<(), Failure>> {
+    async fn flush(&mut self, telemetry: &Telemetry) -> Option<Result<(), ExportError>> {
         let spans = telemetry.tracer.take();
         let collector = telemetry.collector.load_full().filter(|_| !spans.is_empty())?;
         let mut unsent = spans.len();
@@ -66,7 +66,7 @@ impl Exporter {
         Some(Ok(()))
     }
 
-    async fn send(&mut self, collector: &Otlp, spans: &[Span]) -> Result<(), Failure> {
+    async fn send(&mut self, collector: &Otlp, spans: &[Span]) -> Result<(), ExportError> {
         let (fetcher, _) = match self.0.take().filter(|(_, ca)| *ca == collector.ca) {
             Some(client) => self.0.insert(client),
             None => self.0.insert((Fetcher::new(collector.ca.as_deref())?, collector.ca.clone())),
@@ -169,8 +169,8 @@ mod tests {
         let socket = listen::bind(([127, 0, 0, 1], 0).into()).unwrap();
         let (settings, here) =
             (Settings { limits: Limits::default(), tls: None }, tokio::runtime::Handle::current());
-        let port =
-            Listener::start(socket, settings, vec![here], collector.clone(), telemetry.clone()).unwrap();
+        let dropped = telemetry.metrics.connections_dropped.clone();
+        let port = Listener::start(socket, settings, vec![here], collector.clone(), dropped).unwrap();
 
         let (parent, mut to_agent) = (format!("00-{:032x}-{:016x}-01", 7, 8), HeaderMap::new());
         let from_caller = HeaderMap::from_iter([("traceparent".parse().unwrap(), parent.parse().unwrap())]);

@@ -10,7 +10,9 @@ use serde_json::value::RawValue;
 use super::line::since_epoch;
 use super::record::Decision;
 
-const RECORDS: usize = 500;
+const MAX_RECORDS: usize = 500;
+/// Ordinary records need a quarter of this, but callers can make theirs far longer.
+const MAX_BYTES: usize = 1 << 20;
 /// Under load only the end of each batch is kept, so that the console costs nothing per call.
 const RECORDS_PER_BATCH: usize = 100;
 const SECONDS: u64 = 300;
@@ -44,6 +46,7 @@ impl AddAssign for Tally {
 #[derive(Default)]
 pub(super) struct Recent {
     records: VecDeque<Box<[u8]>>,
+    bytes: usize,
     /// How many records were ever kept, which is the cursor of the newest.
     kept: u64,
     seconds: VecDeque<(u64, Tally)>,
@@ -65,17 +68,20 @@ impl Recent {
         let start = memchr::memrchr_iter(b'\n', lines).nth(RECORDS_PER_BATCH).map_or(0, |end| end + 1);
         let mut rest = lines.get(start..).unwrap_or_default();
         while let Some((line, after)) = memchr::memchr(b'\n', rest).map(|end| rest.split_at(end + 1)) {
-            if self.records.len() == RECORDS {
-                self.records.pop_front();
-            }
             self.records.push_back(line.into());
+            self.bytes += line.len();
+            while self.records.len() > MAX_RECORDS || self.bytes > MAX_BYTES {
+                self.bytes -= self.records.pop_front().map_or(self.bytes, |oldest| oldest.len());
+            }
             self.kept += 1;
             rest = after;
         }
 
         let second = since_epoch(now).as_secs();
+        // The clock may have been set back.
+        while self.seconds.pop_back_if(|(last, _)| *last > second).is_some() {}
         match self.seconds.back_mut() {
-            Some((last, total)) if *last >= second => *total += tally,
+            Some((last, total)) if *last == second => *total += tally,
             _ if tally != Tally::default() => self.seconds.push_back((second, tally)),
             _ => {}
         }
@@ -84,7 +90,8 @@ impl Recent {
 
     pub(super) fn activity(&self, after: u64, now: SystemTime) -> Activity {
         // A cursor from the future is from before a restart.
-        let unseen = usize::try_from(self.kept.checked_sub(after).unwrap_or(self.kept)).unwrap_or(RECORDS);
+        let unseen =
+            usize::try_from(self.kept.checked_sub(after).unwrap_or(self.kept)).unwrap_or(MAX_RECORDS);
         let records = self.records.iter().skip(self.records.len().saturating_sub(unseen));
         Activity {
             cursor: self.kept,
@@ -92,5 +99,28 @@ impl Recent {
             now: since_epoch(now).as_secs(),
             seconds: self.seconds.iter().copied().collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn long_records_are_kept_only_as_far_as_they_fit() {
+        let (mut recent, now) = (Recent::default(), SystemTime::now());
+        let line = format!("\"{}\"\n", "a".repeat(MAX_BYTES / 16 - 3));
+        (0..40).for_each(|_| recent.add(line.as_bytes(), Tally::default(), now));
+        assert_eq!(recent.activity(0, now).records.len(), 16);
+    }
+
+    #[test]
+    fn counting_goes_on_after_the_clock_is_set_back() {
+        let (mut recent, one) = (Recent::default(), Tally { allow: 1, ..Tally::default() });
+        let at = |second| SystemTime::UNIX_EPOCH + Duration::from_secs(second);
+        [9000, 10, 11].into_iter().for_each(|second| recent.add(b"", one, at(second)));
+        assert_eq!(recent.activity(0, at(11)).seconds, [(10, one), (11, one)]);
     }
 }

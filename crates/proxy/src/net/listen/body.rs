@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 
-use super::link::Busy;
+use super::state::ActiveRequest;
 use super::stream;
 
 /// hyper takes a whole frame and then drops the body, and with it the lease that pays for the frame.
@@ -18,12 +18,12 @@ pub(super) struct Paced<B> {
     body: Option<B>,
     rest: Bytes,
     http2: bool,
-    _busy: Busy,
+    _active: ActiveRequest,
 }
 
 impl<B> Paced<B> {
-    pub(super) fn new(body: Option<B>, http2: bool, busy: Busy) -> Self {
-        Self { body, rest: Bytes::new(), http2, _busy: busy }
+    pub(super) fn new(body: Option<B>, http2: bool, active: ActiveRequest) -> Self {
+        Self { body, rest: Bytes::new(), http2, _active: active }
     }
 }
 

@@ -24,18 +24,20 @@ use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
 
 use super::body::Paced;
-use super::link::{CloseReason, ConnectionState};
+use super::handler::{Handler, Peer};
 use super::registry::Ticket;
+use super::shared::Shared;
 use super::socket::Socket;
+use super::state::{CloseReason, ConnectionState};
 use super::stream::Streams;
-use super::{Handler, Peer, Shared, Tls};
+use super::tls::Tls;
 use crate::net::coalesce::CoalescingStream;
 
 /// How the HTTP/2 preface starts, and no HTTP/1 request does.
 const PREFACE: [u8; 4] = *b"PRI ";
 /// hyper panics on a smaller buffer, and HTTP/2 has no larger window.
-const SMALLEST_BUFFER: usize = 8192;
-const LARGEST_WINDOW: usize = (1 << 31) - 1;
+const MIN_BUFFER: usize = 8192;
+const MAX_WINDOW: usize = (1 << 31) - 1;
 /// Large buffers that wait for another request may take one part in this many of the memory budget.
 const ENLARGED_SHARE: usize = 16;
 const CLOSE: HeaderValue = HeaderValue::from_static("close");
@@ -43,7 +45,7 @@ const CLOSE: HeaderValue = HeaderValue::from_static("close");
 const LINGER_PAUSE: Duration = Duration::from_millis(250);
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Serves the connection until it ends or is ordered closed.
+/// Serves the connection until it ends or is told to close.
 pub(super) async fn serve<H: Handler>(
     stream: TcpStream,
     address: SocketAddr,
@@ -51,17 +53,17 @@ pub(super) async fn serve<H: Handler>(
     shared: Arc<Shared>,
     handler: Arc<H>,
 ) {
-    let link = &ticket.link;
+    let state = &ticket.state;
     let mut stream = CoalescingStream::new(stream);
     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
     let tls = shared.settings.load().tls.clone();
     let Limits { header_count, memory_budget, connection_buffer, .. } = shared.settings.load().limits;
-    let most_enlarged = memory_budget / ENLARGED_SHARE / connection_buffer.max(SMALLEST_BUFFER);
+    let max_enlarged = memory_budget / ENLARGED_SHARE / connection_buffer.max(MIN_BUFFER);
     let requests = |certificate| Requests {
-        peer: Arc::new(Peer { address, certificate, link: Some(Arc::clone(link)) }),
-        link: Arc::clone(link),
+        peer: Arc::new(Peer::connected(address, certificate, &ticket)),
+        state: Arc::clone(state),
         header_count,
-        most_enlarged,
+        max_enlarged,
         shared: Arc::clone(&shared),
         handler: Arc::clone(&handler),
     };
@@ -69,35 +71,36 @@ pub(super) async fn serve<H: Handler>(
     // Each stage is boxed, so that an open connection holds the memory of its current stage only.
     let mut work = pin!(async {
         if let Some(tls) = tls {
-            let Some((mut stream, certificate)) = Box::pin(handshake(&mut stream, tls, link, &shared)).await
+            let Some((mut stream, certificate)) = Box::pin(handshake(&mut stream, tls, state, &shared)).await
             else {
                 return;
             };
-            link.begin_http();
+            state.begin_http();
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-            speak(Socket::new(&mut *stream, link, &[], !is_http2), is_http2, requests(certificate)).await;
+            serve_http(Socket::new(&mut *stream, state, &[], !is_http2), is_http2, requests(certificate))
+                .await;
         } else {
-            link.begin_http();
+            state.begin_http();
             let mut start = [0; PREFACE.len()];
             if stream.read_exact(&mut start).await.is_err() {
                 return;
             }
             let is_http2 = start == PREFACE;
-            speak(Socket::new(&mut stream, link, &start, !is_http2), is_http2, requests(None)).await;
+            serve_http(Socket::new(&mut stream, state, &start, !is_http2), is_http2, requests(None)).await;
         }
         Box::pin(linger(&mut stream)).await;
     });
-    link.attach(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
-    poll_fn(|cx| if link.is_closed() { Poll::Ready(()) } else { work.as_mut().poll(cx) }).await;
+    state.attach(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+    poll_fn(|cx| if state.is_closed() { Poll::Ready(()) } else { work.as_mut().poll(cx) }).await;
 }
 
 async fn handshake<'s>(
     stream: &'s mut CoalescingStream,
     tls: Arc<Tls>,
-    link: &ConnectionState,
+    state: &ConnectionState,
     shared: &Shared,
 ) -> Option<(Box<TlsStream<&'s mut CoalescingStream>>, Option<Arc<Certificate>>)> {
-    link.begin_handshake();
+    state.begin_handshake();
     let stream = match tls.acceptor.accept(stream).await {
         Ok(stream) => Box::new(stream),
         // A port check connects and leaves, which is no failure.
@@ -114,7 +117,7 @@ async fn handshake<'s>(
         shared.count(CloseReason::HandshakeFailed);
         return None;
     };
-    link.set_client(chain.to_vec(), certificate.expires());
+    state.set_client(chain.to_vec(), certificate.expires());
     // A reload during the handshake could not yet see this chain.
     if shared.settings.load().tls.as_ref().is_some_and(|now| !Arc::ptr_eq(now, &tls) && !now.trusts(chain)) {
         shared.count(CloseReason::Revoked);
@@ -123,7 +126,7 @@ async fn handshake<'s>(
     Some((stream, Some(Arc::new(certificate))))
 }
 
-fn speak<'a, S, H>(
+fn serve_http<'a, S, H>(
     socket: Socket<'a, S>,
     is_http2: bool,
     requests: Requests<H>,
@@ -132,12 +135,12 @@ where
     S: AsyncRead + AsyncWrite + Unpin + Send,
     H: Handler,
 {
-    let (link, shared) = (Arc::clone(&requests.link), Arc::clone(&requests.shared));
+    let (state, shared) = (Arc::clone(&requests.state), Arc::clone(&requests.shared));
     let settings = shared.settings.load_full();
     let limits = &settings.limits;
-    let buffer = limits.connection_buffer.clamp(SMALLEST_BUFFER, LARGEST_WINDOW);
+    let buffer = limits.connection_buffer.clamp(MIN_BUFFER, MAX_WINDOW);
     if is_http2 {
-        let narrow = |number: usize| number.min(LARGEST_WINDOW) as u32;
+        let narrow = |number: usize| number.min(MAX_WINDOW) as u32;
         let connection = http2::Builder::new(Streams(Arc::clone(&shared)))
             .max_concurrent_streams(narrow(limits.http2_streams))
             .initial_stream_window_size(narrow(limits.http2_stream_window))
@@ -148,7 +151,7 @@ where
             .max_header_list_size(narrow(limits.header_size.saturating_add(1)))
             .max_send_buf_size(buffer)
             .serve_connection(TokioIo::new(socket), requests);
-        Box::pin(drive(connection, http2::Connection::graceful_shutdown, link, shared))
+        Box::pin(drive(connection, http2::Connection::graceful_shutdown, state, shared))
     } else {
         let connection = http1::Builder::new()
             .header_read_timeout(None)
@@ -156,21 +159,21 @@ where
             .max_header_size(limits.header_size)
             .max_buf_size(buffer.max(limits.header_size))
             .serve_connection(TokioIo::new(socket), requests);
-        Box::pin(drive(connection, http1::Connection::graceful_shutdown, link, shared))
+        Box::pin(drive(connection, http1::Connection::graceful_shutdown, state, shared))
     }
 }
 
 fn drive<C: Future<Output = hyper::Result<()>> + Unpin>(
     mut connection: C,
     stop: fn(Pin<&mut C>),
-    link: Arc<ConnectionState>,
+    state: Arc<ConnectionState>,
     shared: Arc<Shared>,
 ) -> impl Future<Output = ()> {
     let mut stop = Some(stop);
     poll_fn(move |cx| {
         // Polling comes first, so that a request that has already arrived is answered.
         let mut result = Pin::new(&mut connection).poll(cx);
-        if let Some(stop) = stop.take_if(|_| result.is_pending() && link.is_draining()) {
+        if let Some(stop) = stop.take_if(|_| result.is_pending() && state.is_draining()) {
             stop(Pin::new(&mut connection));
             result = Pin::new(&mut connection).poll(cx);
         }
@@ -201,10 +204,10 @@ async fn linger(stream: &mut CoalescingStream) {
 struct Requests<H> {
     handler: Arc<H>,
     peer: Arc<Peer>,
-    link: Arc<ConnectionState>,
+    state: Arc<ConnectionState>,
     shared: Arc<Shared>,
     header_count: usize,
-    most_enlarged: usize,
+    max_enlarged: usize,
 }
 
 impl<H: Handler> Service<Request<Incoming>> for Requests<H> {
@@ -214,9 +217,9 @@ impl<H: Handler> Service<Request<Incoming>> for Requests<H> {
     type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
-        let (busy, is_http2) = (self.link.begin_request(), request.version() == Version::HTTP_2);
-        let declared_length = self.link.declared_length.load(Relaxed);
-        self.link.declared_length.store(false, Relaxed);
+        let (active, is_http2) = (self.state.begin_request(), request.version() == Version::HTTP_2);
+        let declared_length = self.state.declared_length.load(Relaxed);
+        self.state.declared_length.store(false, Relaxed);
         let refusal = if request.headers().len() > self.header_count {
             Some(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE)
         } else if declared_length && request.headers().contains_key(TRANSFER_ENCODING) {
@@ -226,21 +229,21 @@ impl<H: Handler> Service<Request<Incoming>> for Requests<H> {
         };
         if let Some(status) = refusal {
             self.shared.count(CloseReason::BadHttp);
-            let mut response = Response::new(Paced::new(None, is_http2, busy));
+            let mut response = Response::new(Paced::new(None, is_http2, active));
             *response.status_mut() = status;
             if !is_http2 {
                 response.headers_mut().insert(CONNECTION, CLOSE);
             }
             return Box::pin(std::future::ready(Ok(response)));
         }
-        let (handler, peer, most_enlarged) =
-            (Arc::clone(&self.handler), Arc::clone(&self.peer), self.most_enlarged);
+        let (handler, peer, max_enlarged) =
+            (Arc::clone(&self.handler), Arc::clone(&self.peer), self.max_enlarged);
         Box::pin(async move {
-            let mut response = handler.handle(request, peer).await;
-            if !busy.may_stay(most_enlarged) {
+            let mut response = handler.handle(request, Arc::clone(&peer)).await;
+            if !peer.may_stay(max_enlarged) {
                 response.headers_mut().insert(CONNECTION, CLOSE);
             }
-            Ok(response.map(|body| Paced::new(Some(body), is_http2, busy)))
+            Ok(response.map(|body| Paced::new(Some(body), is_http2, active)))
         })
     }
 }

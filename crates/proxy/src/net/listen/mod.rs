@@ -1,93 +1,41 @@
 //! A port that serves HTTP/1.1 and HTTP/2, within every limit that applies before a call is read.
 //!
 //! A connection stays on one worker for life. No connection has a timer: it notes what it is
-//! waiting for, and one sweep judges all of them a few times a second.
+//! waiting for, and one sweep checks all of them a few times a second.
 
 mod body;
 mod connection;
-mod link;
+mod handler;
 mod registry;
+mod shared;
 mod socket;
+mod state;
 mod stream;
 #[cfg(test)]
 mod tests;
 mod tls;
 
-use std::error::Error;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use arc_swap::ArcSwap;
-use bytes::Bytes;
-use gate_identity::Certificate;
-use gate_policy::Limits;
-use http::{Request, Response};
-use hyper::body::{Body, Incoming};
+use prometheus::IntCounterVec;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use self::link::{CloseReason, ConnectionState};
+pub use self::handler::{Handler, Peer};
 use self::registry::Registry;
-pub use self::tls::{Tls, TlsError};
-use crate::telemetry::Telemetry;
+pub use self::shared::Settings;
+use self::shared::Shared;
+use self::state::CloseReason;
+pub use self::tls::{ServerTlsError, Tls};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(200);
 /// The kernel lowers this to its own maximum.
 const BACKLOG: u32 = 65_535;
-
-/// What answers requests.
-pub trait Handler: Send + Sync + 'static {
-    /// The body of its answers. It is kept until nearly all of it has been sent.
-    type Body: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + Unpin + 'static;
-
-    /// Answers one request. The future is dropped if the client leaves.
-    fn handle(
-        &self,
-        request: Request<Incoming>,
-        peer: Arc<Peer>,
-    ) -> impl Future<Output = Response<Self::Body>> + Send;
-}
-
-/// The other end of a connection.
-pub struct Peer {
-    /// Its address.
-    pub address: SocketAddr,
-    /// Its verified certificate, if it showed one.
-    pub certificate: Option<Arc<Certificate>>,
-    link: Option<Arc<ConnectionState>>,
-}
-
-impl Peer {
-    /// A peer with no connection behind it.
-    pub fn new(address: SocketAddr, certificate: Option<Arc<Certificate>>) -> Self {
-        Self { address, certificate, link: None }
-    }
-
-    /// Frees the connection from the cap and the deadline on those that have shown no credential.
-    pub fn mark_authenticated(&self) {
-        if let Some(link) = &self.link {
-            link.mark_authenticated();
-        }
-    }
-
-    /// Tells the connection to close once its requests are answered.
-    pub fn dismiss(&self) {
-        if let Some(link) = &self.link {
-            link.drain();
-        }
-    }
-}
-
-/// What a reload may change.
-pub struct Settings {
-    /// The limits. Times apply to open connections too, sizes to new ones.
-    pub limits: Limits,
-    /// TLS, or plain HTTP.
-    pub tls: Option<Arc<Tls>>,
-}
 
 /// A port that is being served. Dropping it closes the port and every connection.
 pub struct Listener {
@@ -95,18 +43,6 @@ pub struct Listener {
     shared: Arc<Shared>,
     accepting: JoinHandle<()>,
     sweeping: JoinHandle<()>,
-}
-
-struct Shared {
-    settings: ArcSwap<Settings>,
-    registry: Arc<Registry>,
-    telemetry: Arc<Telemetry>,
-}
-
-impl Shared {
-    fn count(&self, cut: CloseReason) {
-        self.telemetry.metrics().connections_dropped.with_label_values(&[cut.as_str()]).inc();
-    }
 }
 
 /// Binds a port, so that a clash shows before anything else starts. It must be called on a runtime.
@@ -119,17 +55,18 @@ pub fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
 
 impl Listener {
     /// Serves `socket` on `workers`, of which the first also accepts. The sweep runs on the current runtime.
+    /// `dropped` counts, by reason, the connections and requests that are refused or cut.
     pub fn start(
         socket: std::net::TcpListener,
         settings: Settings,
         workers: Vec<Handle>,
         handler: Arc<impl Handler>,
-        telemetry: Arc<Telemetry>,
+        dropped: IntCounterVec,
     ) -> io::Result<Self> {
         let first = workers.first().cloned().ok_or_else(|| io::Error::other("there are no workers"))?;
         let address = socket.local_addr()?;
         let registry = Arc::new(Registry::new(workers.len()));
-        let shared = Arc::new(Shared { settings: ArcSwap::from_pointee(settings), registry, telemetry });
+        let shared = Arc::new(Shared { settings: ArcSwap::from_pointee(settings), registry, dropped });
         let socket = {
             let _on_first = first.enter();
             TcpListener::from_std(socket)?
@@ -160,8 +97,8 @@ impl Listener {
         if let (Some(tls), Some(before)) = (tls, &before.tls)
             && !tls.trusts_as(before)
         {
-            self.shared.registry.visit(|link| {
-                if link.chain().is_some_and(|chain| !tls.trusts(chain)) && link.close() {
+            self.shared.registry.visit(|state| {
+                if state.chain().is_some_and(|chain| !tls.trusts(chain)) && state.close() {
                     self.shared.count(CloseReason::Revoked);
                 }
             });
@@ -170,7 +107,7 @@ impl Listener {
 
     /// Tells each open connection to close once its requests are answered. The port stays open.
     pub fn dismiss(&self) {
-        self.shared.registry.visit(|link| _ = link.drain());
+        self.shared.registry.visit(|state| _ = state.drain());
     }
 
     /// Closes the port, and tells each connection to close once its requests are answered.
@@ -191,7 +128,7 @@ impl Drop for Listener {
     fn drop(&mut self) {
         self.drain();
         self.sweeping.abort();
-        self.shared.registry.visit(|link| _ = link.close());
+        self.shared.registry.visit(|state| _ = state.close());
     }
 }
 
@@ -211,7 +148,8 @@ async fn accept(socket: TcpListener, shared: Arc<Shared>, workers: Vec<Handle>, 
             }
         };
         failing = false;
-        let Some(ticket) = shared.registry.admit(&shared.settings.load().limits, |cut| shared.count(cut))
+        let Some(ticket) =
+            shared.registry.admit(&shared.settings.load().limits, |reason| shared.count(reason))
         else {
             continue;
         };
@@ -231,12 +169,6 @@ async fn accept(socket: TcpListener, shared: Arc<Shared>, workers: Vec<Handle>, 
 async fn sweep(shared: Arc<Shared>) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
-        let settings = shared.settings.load_full();
-        let now = (std::time::Instant::now(), std::time::SystemTime::now());
-        shared.registry.visit(|link| {
-            if let Some(cut) = link.enforce(&settings.limits, now) {
-                shared.count(cut);
-            }
-        });
+        shared.enforce_timeouts(Instant::now(), SystemTime::now());
     }
 }

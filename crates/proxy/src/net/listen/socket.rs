@@ -7,14 +7,14 @@ use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::link::ConnectionState;
+use super::state::ConnectionState;
 
 /// hyper doubles its buffer whenever a read fills it.
 const LARGE_READ: usize = 32 << 10;
 
 pub(super) struct Socket<'a, S> {
     stream: &'a mut S,
-    link: &'a ConnectionState,
+    state: &'a ConnectionState,
     /// Bytes that were read to tell the protocol, and are still owed to hyper.
     unread: &'a [u8],
     /// Present on HTTP/1 only.
@@ -22,12 +22,12 @@ pub(super) struct Socket<'a, S> {
 }
 
 impl<'a, S> Socket<'a, S> {
-    pub(super) fn new(stream: &'a mut S, link: &'a ConnectionState, unread: &'a [u8], http1: bool) -> Self {
-        Self { stream, link, unread, head: http1.then(HeadScan::default) }
+    pub(super) fn new(stream: &'a mut S, state: &'a ConnectionState, unread: &'a [u8], http1: bool) -> Self {
+        Self { stream, state, unread, head: http1.then(HeadScan::default) }
     }
 
     fn watch<T>(&self, progress: Poll<T>) -> Poll<T> {
-        self.link.set_blocked(progress.is_pending());
+        self.state.set_blocked(progress.is_pending());
         progress
     }
 }
@@ -42,15 +42,15 @@ impl<S: AsyncRead + Unpin> AsyncRead for Socket<'_, S> {
             return Poll::Pending;
         }
         if this.head.is_some() && buf.filled().len() - before >= LARGE_READ {
-            this.link.enlarged.store(true, Relaxed);
+            this.state.enlarged.store(true, Relaxed);
         }
         if let (Some(head), Some(read @ [_, ..])) = (&mut this.head, buf.filled().get(before..))
-            && this.link.is_between_requests()
+            && this.state.is_between_requests()
         {
-            if this.link.begin_head() {
+            if this.state.begin_head() {
                 *head = HeadScan::default();
             }
-            this.link.declared_length.store(head.feed(read), Relaxed);
+            this.state.declared_length.store(head.feed(read), Relaxed);
         }
         Poll::Ready(Ok(()))
     }

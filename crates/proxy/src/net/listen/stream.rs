@@ -11,8 +11,8 @@ use std::task::Poll;
 
 use tokio::time::{Sleep, sleep};
 
-use super::Shared;
-use super::link::CloseReason;
+use super::shared::Shared;
+use super::state::CloseReason;
 
 thread_local! {
     /// Whether the body had a frame, if it was asked during the current poll of its task.

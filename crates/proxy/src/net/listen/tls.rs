@@ -20,7 +20,7 @@ pub struct Tls {
 
 /// Why `listen.tls` cannot be used.
 #[derive(Debug, thiserror::Error)]
-pub enum TlsError {
+pub enum ServerTlsError {
     /// A file is not the PEM that it should be.
     #[error("listen.tls: {0}")]
     Pem(#[from] pem::Error),
@@ -34,7 +34,7 @@ pub enum TlsError {
 
 impl Tls {
     /// Builds TLS from the policy's files. If they have not changed, `previous` lives on with its sessions.
-    pub fn new(source: &ServerTls, previous: Option<Arc<Self>>) -> Result<Arc<Self>, TlsError> {
+    pub fn new(source: &ServerTls, previous: Option<Arc<Self>>) -> Result<Arc<Self>, ServerTlsError> {
         if let Some(previous) = previous.filter(|previous| previous.source == *source) {
             return Ok(previous);
         }
@@ -65,7 +65,7 @@ impl Tls {
 fn verifier(
     source: &ServerTls,
     provider: &Arc<CryptoProvider>,
-) -> Result<Arc<dyn ClientCertVerifier>, TlsError> {
+) -> Result<Arc<dyn ClientCertVerifier>, ServerTlsError> {
     if source.client_ca.is_empty() {
         return Ok(WebPkiClientVerifier::no_client_auth());
     }

@@ -5,7 +5,7 @@ use http::{StatusCode, Uri};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::server::Server;
+use crate::server::state::Server;
 
 /// The media type and text of one of the page's files.
 pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
@@ -24,9 +24,9 @@ pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
     })
 }
 
-type Failure = (StatusCode, String);
+type ApiError = (StatusCode, String);
 
-pub(super) async fn data(server: &Server, uri: &Uri) -> Result<Vec<u8>, Failure> {
+pub(super) async fn data(server: &Server, uri: &Uri) -> Result<Vec<u8>, ApiError> {
     let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     let all =
         |name: &'static str| query.filter(move |(key, _)| key == name).map(|(_, value)| value.into_owned());
@@ -76,10 +76,10 @@ fn status(server: &Server) -> Value {
     })
 }
 
-fn encode(value: impl Serialize) -> Result<Vec<u8>, Failure> {
+fn encode(value: impl Serialize) -> Result<Vec<u8>, ApiError> {
     serde_json::to_vec(&value).map_err(internal)
 }
 
-fn internal(error: impl ToString) -> Failure {
+fn internal(error: impl ToString) -> ApiError {
     (StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
 }

@@ -7,7 +7,7 @@ use gate_policy::{Policy, Tls};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::server::Server;
+use crate::server::state::Server;
 
 /// Every metric, up to date. Scrapes share one thread, so none sees another's half-made gauges.
 pub(super) fn scrape(server: &Server) -> String {

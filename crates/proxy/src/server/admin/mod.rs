@@ -21,7 +21,7 @@ use tokio::runtime::Handle;
 
 use self::access::Access;
 use crate::net::listen::{Handler, Listener, Peer, Settings};
-use crate::server::Server;
+use crate::server::state::Server;
 
 /// The page may run its own script and talk to its own origin, and no text can become markup.
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -29,20 +29,15 @@ const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'sel
     require-trusted-types-for 'script'; trusted-types 'none'";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-type Answer = Response<Full<Bytes>>;
+type AdminResponse = Response<Full<Bytes>>;
 
 /// Serves the admin port on the current runtime, so that busy workers delay no probe.
-pub(crate) fn start(socket: std::net::TcpListener, server: Arc<Server>) -> io::Result<Listener> {
+pub(super) fn start(socket: std::net::TcpListener, server: Arc<Server>) -> io::Result<Listener> {
     // Probes show no credential. At the cap the oldest connection makes way, so a probe always gets in.
     let limits = Limits { connections: 128, unauthenticated_timeout: Duration::MAX, ..Limits::default() };
-    let telemetry = Arc::clone(&server.telemetry);
-    Listener::start(
-        socket,
-        Settings { limits, tls: None },
-        vec![Handle::current()],
-        Arc::new(Admin(server)),
-        telemetry,
-    )
+    let dropped = server.telemetry.metrics().connections_dropped.clone();
+    let settings = Settings { limits, tls: None };
+    Listener::start(socket, settings, vec![Handle::current()], Arc::new(Admin(server)), dropped)
 }
 
 struct Admin(Arc<Server>);
@@ -50,7 +45,7 @@ struct Admin(Arc<Server>);
 impl Handler for Admin {
     type Body = Full<Bytes>;
 
-    async fn handle(&self, request: Request<Incoming>, peer: Arc<Peer>) -> Answer {
+    async fn handle(&self, request: Request<Incoming>, peer: Arc<Peer>) -> AdminResponse {
         let (request, _) = request.into_parts();
         if request.method != Method::GET && request.method != Method::HEAD {
             let refusal = answer(StatusCode::METHOD_NOT_ALLOWED, TEXT, "the admin port is read-only\n");
@@ -67,7 +62,7 @@ impl Handler for Admin {
 }
 
 impl Admin {
-    async fn console(&self, request: &http::request::Parts, peer: &Peer) -> Answer {
+    async fn console(&self, request: &http::request::Parts, peer: &Peer) -> AdminResponse {
         let token = self.0.gateway.snapshot().policy.admin.as_ref().and_then(|admin| admin.token.clone());
         let path = request.uri.path();
         let challenge = |answer| with_header(answer, WWW_AUTHENTICATE, "Bearer realm=\"a2a-gate admin\"");
@@ -93,7 +88,7 @@ impl Admin {
     }
 }
 
-fn answer(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Answer {
+fn answer(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> AdminResponse {
     let mut answer = Response::new(Full::new(body.into()));
     *answer.status_mut() = status;
     let headers = [
@@ -107,7 +102,7 @@ fn answer(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Ans
     headers.into_iter().fold(answer, |answer, (name, value)| with_header(answer, name, value))
 }
 
-fn with_header(mut answer: Answer, name: HeaderName, value: &'static str) -> Answer {
+fn with_header(mut answer: AdminResponse, name: HeaderName, value: &'static str) -> AdminResponse {
     answer.headers_mut().insert(name, HeaderValue::from_static(value));
     answer
 }

@@ -29,14 +29,13 @@ async fn the_time_for_headers_runs_only_while_a_head_is_arriving() {
     let served = Served::plain(Limits::default());
     let mut resting = served.connect().await;
     assert!(ask(&mut resting, &get("/")).await.ends_with("hello"));
-    served
-        .listener
-        .configure(Settings { limits: Limits { header_timeout: SHORT, ..Limits::default() }, tls: None });
-
-    closes(&mut served.connect().await).await;
-    served.has_cut(CloseReason::HeaderTimeout).await;
+    let (limit, mut silent) = (Limits::default().header_timeout, served.connect().await);
+    served.cuts_after(limit, CloseReason::HeaderTimeout).await;
+    closes(&mut silent).await;
     assert!(ask(&mut resting, &get("/")).await.ends_with("hello"));
-    assert_eq!(ask(&mut resting, "GET / HTTP/1.1\r\nhos").await, "");
+    resting.write_all(b"GET / HTTP/1.1\r\nhos").await.unwrap();
+    served.cuts_after(limit, CloseReason::HeaderTimeout).await;
+    closes(&mut resting).await;
 }
 
 #[tokio::test]
@@ -45,13 +44,11 @@ async fn a_connection_must_authenticate_to_stay() {
     let (mut known, mut stranger) = (served.connect().await, served.connect().await);
     assert!(ask(&mut known, &get("/login")).await.ends_with("hello"));
     assert!(ask(&mut stranger, &get("/")).await.ends_with("hello"));
-    let limits = Limits { unauthenticated_timeout: SHORT, ..Limits::default() };
-    served.listener.configure(Settings { limits, tls: None });
+    served.sweep_after(Limits::default().unauthenticated_timeout);
     closes(&mut stranger).await;
     assert!(ask(&mut known, &get("/")).await.ends_with("hello"));
 
-    let limits = Limits { idle_connection: SHORT, ..Limits::default() };
-    served.listener.configure(Settings { limits, tls: None });
+    served.sweep_after(Limits::default().idle_connection);
     closes(&mut known).await;
 }
 
@@ -98,10 +95,7 @@ async fn a_body_is_held_until_it_is_read_or_its_reader_stalls() {
     assert_eq!(head.split_once("\r\n\r\n").unwrap().1.len() + rest as usize, BIG);
     served.holds(1).await;
 
-    served
-        .listener
-        .configure(Settings { limits: Limits { stalled_reader: SHORT, ..Limits::default() }, tls: None });
-    served.has_cut(CloseReason::Stalled).await;
+    served.cuts_after(Limits::default().stalled_reader, CloseReason::Stalled).await;
     served.holds(0).await;
 }
 
@@ -127,15 +121,15 @@ async fn an_early_answer_reaches_a_client_that_is_still_uploading() {
 #[tokio::test]
 async fn draining_answers_what_is_in_progress_and_closes_the_rest() {
     let served = Served::plain(Limits::default());
-    let (mut idle, mut busy) = (served.connect().await, served.connect().await);
+    let (mut idle, mut active) = (served.connect().await, served.connect().await);
     ask(&mut idle, &get("/")).await;
-    busy.write_all(get("/wait").as_bytes()).await.unwrap();
+    active.write_all(get("/wait").as_bytes()).await.unwrap();
     served.has_waiting(1).await;
 
     served.listener.drain();
     closes(&mut idle).await;
     served.mock.gate.add_permits(1);
-    let answer = ask(&mut busy, "").await;
+    let answer = ask(&mut active, "").await;
     assert!(answer.contains("connection: close") && answer.ends_with("waited"), "{answer}");
     soon(served.listener.drained()).await;
     assert!(served.listener.accepting.is_finished());

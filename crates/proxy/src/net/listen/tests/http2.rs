@@ -192,12 +192,12 @@ async fn draining_lets_a_stream_finish_and_does_not_wait_for_a_deaf_peer() {
     let mut deaf = served.connect().await;
     deaf.write_all(&preface()).await.unwrap();
     let mut client = client(served.connect().await).await;
-    let busy = tokio::spawn(client.send_request(request("/wait")));
+    let active = tokio::spawn(client.send_request(request("/wait")));
     served.has_waiting(1).await;
 
     served.listener.drain();
     next(&mut deaf, 7).await;
     served.mock.gate.add_permits(1);
-    assert_eq!(busy.await.unwrap().unwrap().status(), 200);
+    assert_eq!(active.await.unwrap().unwrap().status(), 200);
     soon(served.listener.drained()).await;
 }

@@ -6,8 +6,11 @@ mod tls;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytes::Bytes;
+use gate_policy::Limits;
+use http::{Request, Response};
 use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::Frame;
+use hyper::body::{Body, Frame, Incoming};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
@@ -92,7 +95,8 @@ impl Served {
         });
         let socket = bind(([127, 0, 0, 1], 0).into()).unwrap();
         let workers = vec![Handle::current(); 2];
-        let listener = Listener::start(socket, settings, workers, Arc::clone(&mock), Telemetry::discarding());
+        let dropped = IntCounterVec::new(prometheus::Opts::new("dropped", "Dropped."), &["reason"]).unwrap();
+        let listener = Listener::start(socket, settings, workers, Arc::clone(&mock), dropped);
         Self { listener: listener.unwrap(), mock }
     }
 
@@ -100,9 +104,26 @@ impl Served {
         TcpStream::connect(self.listener.address()).await.unwrap()
     }
 
-    async fn has_cut(&self, cut: CloseReason) {
-        let dropped = &self.listener.shared.telemetry.metrics().connections_dropped;
-        eventually(|| dropped.with_label_values(&[cut.as_str()]).get() > 0).await;
+    async fn has_cut(&self, reason: CloseReason) {
+        eventually(|| self.count_of(reason) > 0).await;
+    }
+
+    /// Sweeps with the clock `later` ahead, until one more connection is cut for `reason`.
+    async fn cuts_after(&self, later: Duration, reason: CloseReason) {
+        let before = self.count_of(reason);
+        eventually(|| {
+            self.sweep_after(later);
+            self.count_of(reason) > before
+        })
+        .await;
+    }
+
+    fn sweep_after(&self, later: Duration) {
+        self.listener.shared.enforce_timeouts(Instant::now() + later, SystemTime::now() + later);
+    }
+
+    fn count_of(&self, reason: CloseReason) -> u64 {
+        self.listener.shared.dropped.with_label_values(&[reason.as_str()]).get()
     }
 
     async fn holds(&self, bodies: usize) {

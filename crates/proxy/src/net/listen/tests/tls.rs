@@ -130,6 +130,7 @@ async fn a_new_certificate_serves_new_connections_and_spares_old_ones() {
     assert!(Tls::new(&ServerTls { key: old.files().key, ..new.files() }, None).is_err());
 }
 
+/// This one waits for real, which shows that the sweep runs by itself.
 #[tokio::test]
 async fn a_handshake_that_never_ends_is_cut() {
     let limits = Limits { handshake_timeout: SHORT, ..Limits::default() };

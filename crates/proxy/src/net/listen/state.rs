@@ -1,8 +1,8 @@
-//! What one connection is waiting for, and the verdict on how long that has taken.
+//! What one connection is waiting for, and whether that has taken too long.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -10,10 +10,8 @@ use gate_policy::Limits;
 use parking_lot::Mutex;
 use rustls::pki_types::CertificateDer;
 
-use super::registry::Registry;
-
-/// Time for a draining connection with no request left to take its last bytes and say goodbye.
-const FAREWELL: Duration = Duration::from_secs(2);
+/// Time for a draining connection with no request left to send its last bytes and close.
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
 
 /// Why the listener refused or cut a connection or request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +48,6 @@ impl CloseReason {
 /// The state that a connection's task shares with the sweep.
 pub(super) struct ConnectionState {
     pub(super) id: u64,
-    registry: Weak<Registry>,
     opened: Instant,
     requests: AtomicUsize,
     authenticated: AtomicBool,
@@ -92,10 +89,9 @@ impl Since {
 }
 
 impl ConnectionState {
-    pub(super) fn new(id: u64, registry: Weak<Registry>) -> Self {
+    pub(super) fn new(id: u64) -> Self {
         Self {
             id,
-            registry,
             opened: Instant::now(),
             requests: AtomicUsize::new(0),
             authenticated: AtomicBool::new(false),
@@ -112,7 +108,7 @@ impl ConnectionState {
         }
     }
 
-    /// Names the task that orders wake.
+    /// Sets the connection's task, which [`Self::drain`] and [`Self::close`] wake.
     pub(super) fn attach(&self, task: Waker) {
         *self.task.lock() = Some(task);
     }
@@ -139,7 +135,7 @@ impl ConnectionState {
         self.requests.load(Relaxed) == 0
     }
 
-    /// Starts the time for a later request's head. Says whether it was not already running.
+    /// Starts the time for a later request's head. Returns false if it was already running.
     pub(super) fn begin_head(&self) -> bool {
         let first = !self.head.is_set();
         if first {
@@ -148,10 +144,10 @@ impl ConnectionState {
         first
     }
 
-    pub(super) fn begin_request(self: &Arc<Self>) -> Busy {
+    pub(super) fn begin_request(self: &Arc<Self>) -> ActiveRequest {
         self.head.clear();
         self.requests.fetch_add(1, Relaxed);
-        Busy(Arc::clone(self))
+        ActiveRequest(Arc::clone(self))
     }
 
     /// Notes whether the peer has stopped taking our bytes.
@@ -163,13 +159,9 @@ impl ConnectionState {
         }
     }
 
-    pub(super) fn mark_authenticated(&self) {
-        if !self.authenticated.load(Relaxed)
-            && !self.authenticated.swap(true, Relaxed)
-            && let Some(registry) = self.registry.upgrade()
-        {
-            registry.recognise(self.id);
-        }
+    /// Returns true the first time.
+    pub(super) fn mark_authenticated(&self) -> bool {
+        !self.authenticated.load(Relaxed) && !self.authenticated.swap(true, Relaxed)
     }
 
     pub(super) fn is_draining(&self) -> bool {
@@ -180,21 +172,21 @@ impl ConnectionState {
         self.closed.load(SeqCst)
     }
 
-    /// Orders the connection to take no more requests. Says whether that is news.
+    /// Tells the connection to take no more requests. Returns true the first time.
     pub(super) fn drain(&self) -> bool {
-        let news = !self.draining.is_set();
-        if news {
+        let first = !self.draining.is_set();
+        if first {
             self.draining.set(self.opened);
             self.wake();
         }
-        news
+        first
     }
 
-    /// Orders the connection to close at once. Says whether that is news.
+    /// Tells the connection to close at once. Returns true the first time.
     pub(super) fn close(&self) -> bool {
-        let news = !self.closed.swap(true, SeqCst);
+        let first = !self.closed.swap(true, SeqCst);
         self.wake();
-        news
+        first
     }
 
     fn wake(&self) {
@@ -214,12 +206,12 @@ impl ConnectionState {
             (self.head.exceeds(age, limits.header_timeout), CloseReason::HeaderTimeout),
             (self.blocked.exceeds(age, limits.stalled_reader), CloseReason::Stalled),
         ];
-        if let Some((_, cut)) = overdue.into_iter().find(|(overdue, _)| *overdue) {
-            return self.close().then_some(cut);
+        if let Some((_, reason)) = overdue.into_iter().find(|(overdue, _)| *overdue) {
+            return self.close().then_some(reason);
         }
         if self.is_draining() {
-            let finished = idle_for(FAREWELL) && !self.blocked.is_set();
-            if (finished || expired) && self.draining.exceeds(age, FAREWELL) {
+            let finished = idle_for(CLOSE_GRACE) && !self.blocked.is_set();
+            if (finished || expired) && self.draining.exceeds(age, CLOSE_GRACE) {
                 self.close();
             }
         } else if expired {
@@ -234,18 +226,9 @@ impl ConnectionState {
 }
 
 /// A request in progress, from its head to the end of its answer's body.
-pub(super) struct Busy(Arc<ConnectionState>);
+pub(super) struct ActiveRequest(Arc<ConnectionState>);
 
-impl Busy {
-    /// Whether the connection may wait for another request, if only `most` with large buffers may.
-    pub(super) fn may_stay(&self, most: usize) -> bool {
-        let ConnectionState { id, enlarged, registry, .. } = &*self.0;
-        !enlarged.load(Relaxed)
-            || registry.upgrade().is_some_and(|registry| registry.keeps_enlarged(*id, most))
-    }
-}
-
-impl Drop for Busy {
+impl Drop for ActiveRequest {
     fn drop(&mut self) {
         self.0.idle.set(self.0.opened);
         self.0.requests.fetch_sub(1, Relaxed);
@@ -257,17 +240,17 @@ mod tests {
     use super::*;
 
     fn known() -> Arc<ConnectionState> {
-        let link = Arc::new(ConnectionState::new(0, Weak::new()));
-        link.mark_authenticated();
-        link
+        let state = Arc::new(ConnectionState::new(0));
+        state.mark_authenticated();
+        state
     }
 
     /// Checks that nothing happens a second before `limit`, and returns what happens a second after.
-    fn around(link: &ConnectionState, limit: Duration) -> Option<CloseReason> {
+    fn around(state: &ConnectionState, limit: Duration) -> Option<CloseReason> {
         let (now, date, second) = (Instant::now(), SystemTime::now(), Duration::from_secs(1));
-        let at = |later| link.enforce(&Limits::default(), (now + later, date + later));
-        let before = (link.is_draining(), link.is_closed());
-        assert_eq!((at(limit - second), (link.is_draining(), link.is_closed())), (None, before));
+        let at = |later| state.enforce(&Limits::default(), (now + later, date + later));
+        let before = (state.is_draining(), state.is_closed());
+        assert_eq!((at(limit - second), (state.is_draining(), state.is_closed())), (None, before));
         at(limit + second)
     }
 
@@ -277,43 +260,43 @@ mod tests {
         let waits: [(fn(&ConnectionState), _, _); 3] = [
             (ConnectionState::begin_handshake, limits.handshake_timeout, CloseReason::HandshakeTimeout),
             (ConnectionState::begin_http, limits.header_timeout, CloseReason::HeaderTimeout),
-            (|link| link.set_blocked(true), limits.stalled_reader, CloseReason::Stalled),
+            (|state| state.set_blocked(true), limits.stalled_reader, CloseReason::Stalled),
         ];
-        for (begin, limit, cut) in waits {
-            let link = known();
-            begin(&link);
-            assert_eq!(around(&link, limit), Some(cut));
-            assert!(link.is_closed());
+        for (begin, limit, reason) in waits {
+            let state = known();
+            begin(&state);
+            assert_eq!(around(&state, limit), Some(reason));
+            assert!(state.is_closed());
         }
     }
 
     #[test]
-    fn a_stranger_is_drained_at_the_deadline_and_a_known_peer_when_idle() {
-        let (limits, stranger, link) = (Limits::default(), ConnectionState::new(0, Weak::new()), known());
-        assert_eq!(around(&stranger, limits.unauthenticated_timeout), Some(CloseReason::Unauthenticated));
-        assert_eq!(around(&link, limits.idle_connection), None);
-        assert!(stranger.is_draining() && link.is_draining());
+    fn an_anonymous_peer_is_drained_at_the_deadline_and_a_known_peer_when_idle() {
+        let (limits, anonymous, state) = (Limits::default(), ConnectionState::new(0), known());
+        assert_eq!(around(&anonymous, limits.unauthenticated_timeout), Some(CloseReason::Unauthenticated));
+        assert_eq!(around(&state, limits.idle_connection), None);
+        assert!(anonymous.is_draining() && state.is_draining());
     }
 
     #[test]
     fn an_old_connection_finishes_its_stream_before_it_closes() {
-        let link = known();
-        let stream = link.begin_request();
-        around(&link, Limits::default().connection_age);
-        around(&link, 10 * FAREWELL);
-        assert!(link.is_draining() && !link.is_closed());
+        let state = known();
+        let stream = state.begin_request();
+        around(&state, Limits::default().connection_age);
+        around(&state, 10 * CLOSE_GRACE);
+        assert!(state.is_draining() && !state.is_closed());
         drop(stream);
-        around(&link, FAREWELL);
-        assert!(link.is_closed());
+        around(&state, CLOSE_GRACE);
+        assert!(state.is_closed());
     }
 
     #[test]
     fn not_even_a_stream_outlives_the_certificate() {
-        let (link, life) = (known(), Duration::from_secs(100));
-        link.set_client(Vec::new(), SystemTime::now() + life);
-        let _stream = link.begin_request();
-        assert_eq!(around(&link, life), Some(CloseReason::Expired));
-        around(&link, life);
-        assert!(link.is_closed());
+        let (state, life) = (known(), Duration::from_secs(100));
+        state.set_client(Vec::new(), SystemTime::now() + life);
+        let _stream = state.begin_request();
+        assert_eq!(around(&state, life), Some(CloseReason::Expired));
+        around(&state, life);
+        assert!(state.is_closed());
     }
 }
