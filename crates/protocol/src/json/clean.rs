@@ -2,7 +2,7 @@
 
 use gate_sanitize::{Cleaner, Profile, Rejected, is_plain_json};
 
-use super::{CLEANED, Document, JsonLimits, Kind, New, NodeId, TEXT_ADDED};
+use super::{CLEANED, CUT, Document, JsonLimits, Kind, New, NodeId, TEXT_ADDED};
 use crate::{Reason, Refusal};
 
 /// Parses `bytes` strictly and returns them with every string and key cleaned.
@@ -46,6 +46,9 @@ impl Document<'_> {
 
     fn clean_text(&mut self, id: NodeId, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
         let flags = self.node(id).flags;
+        if flags & CUT != 0 {
+            return Err(Rejected::LoneSurrogate.into());
+        }
         if flags & CLEANED != 0
             || (flags & TEXT_ADDED == 0 && is_plain_json(self.literal(id), cleaner.profile()))
         {

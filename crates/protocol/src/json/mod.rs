@@ -4,6 +4,7 @@
 //! copies every untouched subtree as it came.
 
 mod clean;
+mod halves;
 mod parse;
 mod write;
 
@@ -11,6 +12,7 @@ use std::borrow::Cow;
 use std::num::NonZeroU32;
 
 pub use clean::clean_document;
+pub use halves::Halves;
 pub use parse::JsonError;
 pub(crate) use write::write_string;
 
@@ -96,6 +98,8 @@ const DIRTY: u8 = 8;
 const REMOVED: u8 = 16;
 /// The string was cleaned with its neighbours, and must not be cleaned again alone.
 const CLEANED: u8 = 32;
+/// The string has [`Halves`].
+const CUT: u8 = 64;
 
 const ABSENT: Node = Node {
     key: Span { start: 0, end: 0 },
@@ -179,8 +183,10 @@ impl Document<'_> {
         let node = self.node(id);
         if node.flags & ESCAPED == 0 {
             Cow::Borrowed(self.literal(id))
-        } else {
+        } else if node.flags & CUT == 0 {
             Cow::Owned(parse::unescape(self.source, node.text))
+        } else {
+            Cow::Owned(self.text_between_halves(id))
         }
     }
 
@@ -216,7 +222,7 @@ impl Document<'_> {
         };
         let text = self.add(text);
         self.edit(id, |node| {
-            let flags = node.flags & !(ESCAPED | DIRTY) | TEXT_ADDED;
+            let flags = node.flags & !(ESCAPED | DIRTY | CUT) | TEXT_ADDED;
             *node = Node { text, kind, first: None, flags, ..*node };
         });
     }

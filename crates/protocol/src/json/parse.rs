@@ -48,7 +48,7 @@ impl From<JsonError> for Refusal {
 }
 
 /// Spans are 32 bits wide, and cleaning can triple a text.
-const LONGEST_SOURCE: usize = 1 << 30;
+const MAX_SOURCE: usize = 1 << 30;
 const SPARE_NODES: usize = 256;
 /// Past this many members, sorting the keys beats comparing them in pairs.
 const PAIRWISE_KEYS: usize = 24;
@@ -61,7 +61,7 @@ impl<'s> Document<'s> {
 
     /// Parses a text.
     pub fn parse_str(source: &'s str, limits: JsonLimits) -> Result<Self, JsonError> {
-        if source.len() > LONGEST_SOURCE {
+        if source.len() > MAX_SOURCE {
             return Err(JsonError::TooManyValues(limits.values));
         }
         let nodes = Vec::with_capacity((source.len() / 8 + 8).min(12_288));
