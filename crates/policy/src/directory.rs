@@ -110,18 +110,23 @@ impl ClaimMatch {
     }
 
     fn admits(&self, token: &Token) -> bool {
-        self.values.iter().any(|value| token.has_claim(&self.path, value))
-            || self.patterns.iter().any(|glob| texts(token, &self.path).any(|text| glob.matches(text)))
+        let is_listed = |text: &str| {
+            self.values.iter().any(|value| value == text)
+                || self.patterns.iter().any(|glob| glob.matches(text))
+        };
+        texts(token, &self.path).any(is_listed)
+            || self.values.iter().any(|value| !value.is_string() && token.has_claim(&self.path, value))
     }
 }
 
-/// A claim's text, or each text in its list.
-fn texts<'t>(token: &'t Token, path: &str) -> impl Iterator<Item = &'t str> {
+/// A claim's text, or each text in its list. A text of scopes also counts as a list of its words.
+fn texts<'t>(token: &'t Token, path: &str) -> impl Iterator<Item = &'t str> + use<'t> {
     let values = match token.claim(path) {
         Some(Value::Array(values)) => values.as_slice(),
         value => value.map(std::slice::from_ref).unwrap_or_default(),
     };
-    values.iter().filter_map(Value::as_str)
+    let (texts, is_scope) = (values.iter().filter_map(Value::as_str), matches!(path, "scope" | "scp"));
+    texts.clone().chain(texts.take_while(move |_| is_scope).flat_map(str::split_ascii_whitespace))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

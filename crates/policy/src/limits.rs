@@ -85,9 +85,9 @@ limits! {
     default_burst: usize as Count by count = 200,
     /// Calls in flight to one agent.
     calls_per_agent: usize as Count by count = 4096,
-    /// Calls in flight from one principal.
+    /// Calls in flight of one principal to one agent.
     calls_per_principal: usize as Count by count = 256,
-    /// Open streams of one principal.
+    /// Open streams of one principal on one agent.
     streams_per_principal: usize as Count by count = 1024,
     /// Running tasks of one principal.
     running_tasks: usize as Count by count = 10_000,
@@ -115,7 +115,7 @@ limits! {
     idle_connection: Duration as Duration by duration = seconds(120),
     /// Age at which a caller's connection is drained.
     connection_age: Duration as Duration by duration = seconds(3600),
-    /// Memory for buffered messages and their parsed trees. One principal or agent may use a quarter.
+    /// Memory for buffered messages and their parsed trees. One principal may hold a quarter, and one agent half.
     memory_budget: usize as Size by size = 512 * MIB,
     /// Time for calls and streams to finish at shutdown.
     shutdown_grace: Duration as Duration by duration = seconds(25),

@@ -101,6 +101,8 @@ macro_rules! reasons {
 reasons! {
     /// No credential, or a bad one.
     Unauthenticated "unauthenticated" => UNAUTHORIZED -31401 16 "Authentication required" false,
+    /// A bad DPoP proof. Only its challenge differs from that of another bad credential.
+    InvalidProof "unauthenticated" => UNAUTHORIZED -31401 16 "Authentication required" false,
     /// The principal is in no caller, no rule allows the call, or there is no such agent.
     Forbidden "forbidden" => FORBIDDEN -31403 7 "Permission denied" false,
     /// Over a rate limit.

@@ -211,3 +211,15 @@ fn claim_values_and_revocations_are_patterns() {
         assert_eq!(count(json!({ "sub": subject })), expected, "{subject}");
     }
 }
+
+#[test]
+fn a_scope_that_is_tested_as_a_claim_is_found_among_the_others() {
+    let policy = policy(
+        "callers: { a: { jwt: { issuer: corp, claims: { scope: guest } } }, b: { jwt: { issuer: corp, claims: { name: guest } } } }",
+    );
+    assert_eq!(
+        names(&policy, &with_token(json!({ "scope": "openid guest", "name": "a guest" }))).unwrap(),
+        "a"
+    );
+    assert_eq!(names(&policy, &with_token(json!({ "scope": "openid guests" }))), Err(Reason::Forbidden));
+}

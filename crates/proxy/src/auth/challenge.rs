@@ -1,9 +1,9 @@
 //! The gateway as an OAuth protected resource: its URLs, its challenges and its metadata (RFC 9728).
 
 use foldhash::HashMap;
-use gate_identity::{CredentialError, PROOF_ALGORITHMS};
+use gate_identity::PROOF_ALGORITHMS;
 use gate_policy::{Accepts, Listen, Policy, Tls};
-use gate_protocol::Refusal;
+use gate_protocol::{Reason, Refusal};
 use http::HeaderValue;
 use http::header::{AUTHORIZATION, HOST};
 use http::request::Parts;
@@ -13,7 +13,7 @@ use url::Url;
 
 const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 /// Balancers refuse answers with large headers, so a longer path is not quoted back.
-const LONGEST_PATH: usize = 512;
+const MAX_PATH_LENGTH: usize = 512;
 
 pub(super) struct Resource {
     listen: Listen,
@@ -44,7 +44,7 @@ impl Resource {
 
     pub(super) fn challenge(&self, head: &Parts, refusal: &Refusal) -> HeaderValue {
         // A client accepts metadata only if it names the very URL that was called (§3.3).
-        let path = Some(self.path(head)).filter(|path| *path != "/" && path.len() <= LONGEST_PATH);
+        let path = Some(self.path(head)).filter(|path| *path != "/" && path.len() <= MAX_PATH_LENGTH);
         let metadata = Url::parse(&format!("{}{METADATA_PATH}{}", self.base(head), path.unwrap_or_default()));
         let metadata = metadata.map(String::from).unwrap_or_default();
 
@@ -53,9 +53,7 @@ impl Resource {
         let (bearer_error, dpop_error) = match scheme {
             None => ("", ""),
             Some(scheme) if !scheme.eq_ignore_ascii_case(b"DPoP ") => (r#", error="invalid_token""#, ""),
-            Some(_) if refusal.cause.starts_with(&CredentialError::Proof("").to_string()) => {
-                ("", r#", error="invalid_dpop_proof""#)
-            }
+            Some(_) if refusal.reason == Reason::InvalidProof => ("", r#", error="invalid_dpop_proof""#),
             Some(_) => ("", r#", error="invalid_token""#),
         };
         let mut challenge = format!(r#"Bearer resource_metadata="{metadata}"{bearer_error}"#);

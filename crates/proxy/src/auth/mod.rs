@@ -1,10 +1,11 @@
 //! From a request's headers and connection to verified credentials.
 
 mod address;
+pub(crate) mod cache;
 mod challenge;
 mod headers;
 mod introspect;
-mod published;
+mod jwks;
 mod throttle;
 mod tokens;
 
@@ -76,7 +77,7 @@ impl Authenticator {
         let token = match self.tokens.remembered(shown.token, now) {
             Some(token) => token,
             None => {
-                let suspect = self.throttle.is_over(self.client_address(&head.headers, peer));
+                let suspect = self.is_throttled(self.client_address(&head.headers, peer));
                 Box::pin(self.tokens.verify(shown.token, suspect, now)).await?
             }
         };
@@ -128,6 +129,11 @@ impl Authenticator {
         self.throttle.count(client, refusal)
     }
 
+    /// Whether this address has had too many failed logins.
+    pub fn is_throttled(&self, client: IpAddr) -> bool {
+        self.throttle.is_over(client)
+    }
+
     /// The `WWW-Authenticate` of a 401. It is the same whether or not the path names an agent.
     pub fn challenge(&self, head: &Parts, refusal: &Refusal) -> HeaderValue {
         self.resource.challenge(head, refusal)
@@ -151,5 +157,7 @@ pub(crate) fn time_between(a: SystemTime, b: SystemTime) -> Duration {
 }
 
 fn refuse(error: CredentialError) -> Refusal {
-    Reason::Unauthenticated.because(error.to_string())
+    let reason =
+        if let CredentialError::Proof(_) = error { Reason::InvalidProof } else { Reason::Unauthenticated };
+    reason.because(error.to_string())
 }

@@ -26,7 +26,7 @@ impl Throttle {
     }
 
     pub(super) fn count(&self, client: IpAddr, refusal: Refusal) -> Refusal {
-        if refusal.reason != Reason::Unauthenticated || !self.add(client, 1) {
+        if !matches!(refusal.reason, Reason::Unauthenticated | Reason::InvalidProof) || !self.add(client, 1) {
             return refusal;
         }
         Reason::RateLimited

@@ -7,17 +7,15 @@ use foldhash::HashMap;
 use gate_identity::{CredentialError, KeySet, Token, TokenRules, Unverified};
 use gate_policy::Issuer;
 use gate_protocol::{Reason, Refusal};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 
+use super::cache::{ByteCache, MemorySize, byte_cache};
 use super::introspect::Introspector;
-use super::published::JwksCache;
+use super::jwks::JwksCache;
 use super::refuse;
 use crate::net::fetch::TlsError;
 
-/// Room for about 30,000 tokens of 1 KB, not counting their parsed claims.
-const CACHE_BYTES: u64 = 32 << 20;
-const EXPECTED_TOKENS: usize = 30_000;
+/// Room for about 20,000 tokens with few claims, or 5,000 with 50 groups each.
+const MAX_CACHE_BYTES: usize = 64 << 20;
 /// How soon an open stream notices that its token's key is gone. It costs one cache lookup.
 const KEY_RECHECK: Duration = Duration::from_secs(10);
 
@@ -26,12 +24,12 @@ pub(super) struct Tokens {
     providers: HashMap<String, Arc<Provider>>,
     introspector: Option<Introspector>,
     /// By the whole text of the JWT.
-    verified: Cache<Box<[u8]>, Verified, ByLength>,
+    verified: ByteCache<Box<[u8]>, Verified>,
 }
 
 struct Provider {
     rules: Arc<TokenRules>,
-    published: Arc<JwksCache>,
+    jwks: Arc<JwksCache>,
     max_stale: Duration,
 }
 
@@ -41,12 +39,9 @@ struct Verified {
     provider: Arc<Provider>,
 }
 
-#[derive(Clone)]
-struct ByLength;
-
-impl Weighter<Box<[u8]>, Verified> for ByLength {
-    fn weight(&self, jwt: &Box<[u8]>, _: &Verified) -> u64 {
-        jwt.len() as u64
+impl MemorySize for Verified {
+    fn memory_size(&self) -> usize {
+        self.token.memory_size()
     }
 }
 
@@ -55,19 +50,20 @@ impl Tokens {
         let (mut providers, mut introspector) = (HashMap::default(), None);
         for issuer in issuers {
             let earlier = previous.and_then(|previous| previous.providers.get(&issuer.rules.issuer));
-            let published = JwksCache::start(issuer, earlier.map(|earlier| &earlier.published))?;
+            let jwks = JwksCache::start(issuer, earlier.map(|earlier| &earlier.jwks))?;
             let rules = Arc::new(issuer.rules.clone());
             if let Some(settings) = &issuer.introspection {
-                introspector = Some(Introspector::new(settings, &rules, &published));
+                introspector = Some(Introspector::new(settings, &rules, &jwks));
             }
-            let provider = Provider { rules, published, max_stale: issuer.max_stale };
+            let provider = Provider { rules, jwks, max_stale: issuer.max_stale };
             providers.insert(issuer.rules.issuer.clone(), Arc::new(provider));
         }
-        Ok(Self {
-            providers,
-            introspector,
-            verified: Cache::with_weighter(EXPECTED_TOKENS, CACHE_BYTES, ByLength),
-        })
+        // Slow calls keep the previous policy alive, and its caches must not add to ours.
+        if let Some(previous) = previous {
+            previous.verified.clear();
+            previous.introspector.iter().for_each(Introspector::forget);
+        }
+        Ok(Self { providers, introspector, verified: byte_cache(MAX_CACHE_BYTES) })
     }
 
     /// The token, if it was verified before and nothing has undone that.
@@ -75,7 +71,7 @@ impl Tokens {
         let Some(Verified { token, provider }) = self.verified.get(text) else {
             return self.introspector.as_ref()?.remembered(text, now);
         };
-        let signed = provider.published.with_keys(provider.max_stale, now, |keys| token.is_signed_by(keys));
+        let signed = provider.jwks.with_keys(provider.max_stale, now, |keys| token.is_signed_by(keys));
         (signed == Some(true) && now < token.expires()).then_some(token)
     }
 
@@ -132,10 +128,10 @@ impl Provider {
         now: SystemTime,
         check: impl Fn(&KeySet) -> Result<T, CredentialError>,
     ) -> Result<T, Refusal> {
-        let attempt = || self.published.with_keys(self.max_stale, now, &check);
+        let attempt = || self.jwks.with_keys(self.max_stale, now, &check);
         let mut verdict = attempt();
         if matches!(verdict, None | Some(Err(CredentialError::UnknownKey))) {
-            self.published.refetch(now).await;
+            self.jwks.refetch(now).await;
             verdict = attempt();
         }
         let no_keys =

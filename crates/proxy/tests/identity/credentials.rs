@@ -17,10 +17,10 @@ use crate::{SECRET, after, eventually, policy, request};
 
 const ISSUER: &str = "https://login.example.com";
 
-/// A vault for agent `a`, and for `b`, which has no settings.
+/// Credentials for agent `a`, and for `b`, which has no settings.
 struct Bench {
     policy: Policy,
-    vault: Credentials,
+    credentials: Credentials,
 }
 
 /// One call. `claims` of null means that the caller shows an API key.
@@ -51,7 +51,8 @@ agents:
         let policy = policy(&text, &[]);
         let signing = SigningKeys::from_pems(&[SigningKeys::generate_pem().unwrap()]).unwrap();
         Self {
-            vault: Credentials::new(&policy, &signing, previous.map(|previous| &previous.vault)).unwrap(),
+            credentials: Credentials::new(&policy, &signing, previous.map(|previous| &previous.credentials))
+                .unwrap(),
             policy,
         }
     }
@@ -73,8 +74,10 @@ agents:
         let caller = self.policy.identify(&proven, &shown.headers, now)?;
         let on_behalf = OnBehalf { caller: &caller, headers: &shown.headers, skill: call.skill, now };
         let mut sent = HeaderMap::new();
-        let presented =
-            self.vault.present(self.policy.agent(call.agent).unwrap(), Some(on_behalf), &mut sent).await?;
+        let presented = self
+            .credentials
+            .present(self.policy.agent(call.agent).unwrap(), Some(on_behalf), &mut sent)
+            .await?;
         Ok((sent, presented))
     }
 
@@ -106,7 +109,7 @@ async fn a_fixed_secret_goes_to_its_agent_alone_and_does_not_come_back() {
     let (sent, presented) = bench.present(call(json!({}))).await.unwrap();
     assert_eq!((sent.len(), sent["x-agent-key"].to_str().unwrap()), (1, SECRET));
     assert!(!format!("{sent:?}{presented:?}").contains(SECRET));
-    for check in [presented, bench.vault.held(bench.policy.agent("a").unwrap())] {
+    for check in [presented, bench.credentials.held(bench.policy.agent("a").unwrap())] {
         assert!(check.check(b"done").is_ok() && check.check(format!("bad key {SECRET}").as_bytes()).is_err());
     }
     let (to_other, _) = bench.present(Call { agent: "b", ..call(json!({})) }).await.unwrap();
@@ -114,7 +117,7 @@ async fn a_fixed_secret_goes_to_its_agent_alone_and_does_not_come_back() {
 
     let bench = Bench::new("credential: { bearer: { file: secret } }", None);
     let mut card_fetch = HeaderMap::new();
-    bench.vault.present(bench.policy.agent("a").unwrap(), None, &mut card_fetch).await.unwrap();
+    bench.credentials.present(bench.policy.agent("a").unwrap(), None, &mut card_fetch).await.unwrap();
     assert_eq!(card_fetch["authorization"], format!("Bearer {SECRET}"));
 }
 

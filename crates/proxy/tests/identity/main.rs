@@ -1,4 +1,4 @@
-//! Authentication and the vault, against a mock identity provider on loopback.
+//! Authentication and agents' credentials, against a mock identity provider on loopback.
 
 #![cfg(test)]
 

@@ -169,3 +169,30 @@ async fn opaque_tokens_are_introspected_once_and_cached_briefly() {
     provider.answer("/introspect", 500, "");
     assert_eq!(bearer(&auth, "opaque+2", 0).await, Err(Unavailable));
 }
+
+#[tokio::test]
+async fn caches_count_parsed_claims_and_a_reload_frees_them() {
+    let signer = Signer::new("ES256", "k");
+    let provider = Provider::with_key(&signer).await;
+    let auth = authenticator(&provider, INTROSPECTION, None);
+    // 16 KB of text, and more than half a MiB once it is parsed.
+    let padding = vec![0; (1 << 19) / size_of::<serde_json::Value>() + 1];
+    let heavy =
+        |user| claims(&provider.url, json!({ "active": true, "sub": format!("u{user}"), "pad": padding }));
+    provider.answer("/introspect", 200, heavy(0));
+    let (mut signed, mut opaque) = (Vec::new(), Vec::new());
+    for user in 0..160 {
+        for (tokens, text) in
+            [(&mut signed, signer.sign(&heavy(user))), (&mut opaque, format!("opaque{user}"))]
+        {
+            let head = request("/", &[("authorization", &format!("Bearer {text}"))]);
+            let proven = auth.authenticate(&head, &peer(), after(0)).await.unwrap().proven;
+            tokens.push(Arc::downgrade(proven.token().unwrap()));
+        }
+    }
+    let kept = || [&signed, &opaque].map(|tokens| tokens.iter().filter(|it| it.strong_count() > 0).count());
+    assert!(matches!(kept(), [0..=128, 0..=64]), "{:?}", kept());
+    assert_eq!(bearer(&auth, &signer.sign(&heavy(0)), 0).await, Ok(()));
+    let _next = authenticator(&provider, INTROSPECTION, Some(&auth));
+    assert_eq!(kept(), [0, 0]);
+}

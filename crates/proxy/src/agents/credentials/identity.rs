@@ -7,11 +7,10 @@ use gate_identity::{Identity, SigningKeys};
 use gate_policy::Agent;
 use gate_protocol::{Reason, Refusal};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use smallvec::SmallVec;
 
-use super::{OnBehalf, OwnSecrets};
+use super::{OnBehalf, OwnSecrets, secret_size};
+use crate::auth::cache::{ByteCache, MemorySize, byte_cache};
 use crate::auth::time_between;
 
 static CALLER: HeaderName = HeaderName::from_static("x-gate-caller");
@@ -19,15 +18,14 @@ static IDENTITY: HeaderName = HeaderName::from_static("x-gate-identity");
 
 /// How long a token is sent again. The agent always gets one with most of its life left.
 const REUSE: Duration = Duration::from_secs(60);
-/// Room for about 30,000 tokens.
-const CACHE_BYTES: u64 = 24 << 20;
-const EXPECTED_TOKENS: usize = 30_000;
+/// Room for about 10,000 tokens.
+const MAX_CACHE_BYTES: usize = 32 << 20;
 
 pub(super) struct Identities {
     issuer: String,
     signing: SigningKeys,
     /// By everything in a token's claims but the time.
-    minted: Cache<Box<[u8]>, Arc<Minted>, ByLength>,
+    minted: ByteCache<Box<[u8]>, Arc<Minted>>,
 }
 
 struct Minted {
@@ -37,19 +35,17 @@ struct Minted {
     at: SystemTime,
 }
 
-#[derive(Clone)]
-struct ByLength;
-
-impl Weighter<Box<[u8]>, Arc<Minted>> for ByLength {
-    fn weight(&self, key: &Box<[u8]>, minted: &Arc<Minted>) -> u64 {
-        (key.len() + minted.caller.len() + minted.token.len()) as u64
+impl MemorySize for Arc<Minted> {
+    fn memory_size(&self) -> usize {
+        size_of::<Minted>() + self.caller.len() + secret_size(&self.token)
     }
 }
 
 impl Identities {
-    pub(super) fn new(issuer: &str, signing: &SigningKeys) -> Self {
-        let minted = Cache::with_weighter(EXPECTED_TOKENS, CACHE_BYTES, ByLength);
-        Self { issuer: issuer.to_owned(), signing: signing.clone(), minted }
+    pub(super) fn new(issuer: &str, signing: &SigningKeys, previous: Option<&Self>) -> Self {
+        // Slow calls keep the previous policy alive, and its cache must not add to ours.
+        previous.inspect(|previous| previous.minted.clear());
+        Self { issuer: issuer.to_owned(), signing: signing.clone(), minted: byte_cache(MAX_CACHE_BYTES) }
     }
 
     pub(super) fn present(

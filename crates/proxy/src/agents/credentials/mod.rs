@@ -17,7 +17,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use self::identity::Identities;
 pub use self::keys::{Keys, KeysError};
-use self::oauth::TokenClient;
+use self::oauth::{ExchangedTokens, TokenClient};
 use crate::auth::{API_KEY, access_token};
 use crate::net::fetch::TlsError;
 
@@ -25,6 +25,7 @@ use crate::net::fetch::TlsError;
 pub struct Credentials {
     /// By the agent's name. An agent with no credential has no entry.
     credentials: HashMap<Arc<str>, Held>,
+    exchanged: ExchangedTokens,
     identities: Identities,
 }
 
@@ -61,13 +62,14 @@ impl Credentials {
     /// tokens never do.
     pub fn new(policy: &Policy, signing: &SigningKeys, previous: Option<&Self>) -> Result<Self, TlsError> {
         let mut credentials = HashMap::default();
+        let exchanged = previous.map(|previous| previous.exchanged.clone()).unwrap_or_default();
         for agent in &policy.agents {
             let client = |settings| match previous.and_then(|previous| previous.credentials.get(&agent.name))
             {
                 Some(Held::Granted(earlier) | Held::Exchanged(earlier)) if earlier.has(settings) => {
                     Ok(earlier.clone())
                 }
-                _ => TokenClient::new(settings).map(Arc::new),
+                _ => TokenClient::new(settings, &exchanged).map(Arc::new),
             };
             let held = match &agent.credential {
                 Credential::None => continue,
@@ -79,7 +81,12 @@ impl Credentials {
             };
             credentials.insert(agent.name.clone(), held);
         }
-        Ok(Self { credentials, identities: Identities::new(&policy.listen.public_url, signing) })
+        let earlier = previous.map(|previous| &previous.identities);
+        Ok(Self {
+            credentials,
+            exchanged,
+            identities: Identities::new(&policy.listen.public_url, signing, earlier),
+        })
     }
 
     /// Adds the agent's credential and the caller's identity to a request. With no `call`, the
@@ -163,6 +170,12 @@ impl SecretHeader {
         headers.insert(name, self.value.clone());
         self.presented.clone()
     }
+}
+
+/// A generous estimate of the memory for a header and for the means to spot its secret in replies.
+fn secret_size(header: &HeaderValue) -> usize {
+    const SEARCHERS: usize = 1 << 10;
+    SEARCHERS + 3 * header.len()
 }
 
 /// The caller's own secret is looked for too, since others may share its tasks.

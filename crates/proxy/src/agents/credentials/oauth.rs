@@ -2,44 +2,54 @@
 //! for each caller's (RFC 8693).
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwapOption;
 use gate_policy::OAuthClient;
 use gate_protocol::{Reason, Refusal};
 use http::StatusCode;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::{OwnSecrets, SecretHeader};
+use super::{OwnSecrets, SecretHeader, secret_size};
+use crate::auth::cache::{ByteCache, MemorySize, byte_cache};
 use crate::auth::time_between;
 use crate::net::fetch::{FetchError, Fetcher, Login, TIMEOUT, TlsError};
 
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 /// For a token that comes with no `expires_in`.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(60);
-const LONGEST_LIFETIME: Duration = Duration::from_secs(86_400);
+const MAX_LIFETIME: Duration = Duration::from_secs(86_400);
 /// The wait after a failed request, during which calls get the same refusal.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// An agent that refuses every token gets a new one no more often than this.
-const SHORTEST_USE: Duration = Duration::from_secs(10);
-/// Room for about 10,000 exchanged tokens with the callers' own.
-const CACHE_BYTES: u64 = 24 << 20;
-const EXPECTED_TOKENS: usize = 10_000;
+const MIN_USE: Duration = Duration::from_secs(10);
+/// Room for about 8,000 exchanged tokens of 1 KB.
+const MAX_CACHE_BYTES: usize = 32 << 20;
+
+/// The exchanged tokens of all agents, by a hash of the client's id and the caller's token.
+#[derive(Clone)]
+pub(super) struct ExchangedTokens(Arc<ByteCache<blake3::Hash, Arc<Grant>>>);
+
+impl Default for ExchangedTokens {
+    fn default() -> Self {
+        Self(Arc::new(byte_cache(MAX_CACHE_BYTES)))
+    }
+}
 
 pub(super) struct TokenClient {
     settings: OAuthClient,
     fetcher: Fetcher,
     own: ArcSwapOption<Grant>,
     /// Held while asking for our own token. It holds the latest failure.
-    asking: Arc<Mutex<Option<Failure>>>,
-    /// By the caller's token.
-    exchanged: Cache<Box<[u8]>, Arc<Grant>, ByLength>,
+    asking: Arc<Mutex<Option<FailedRequest>>>,
+    /// Tells its exchanged tokens from those of every other client, past or present.
+    id: u64,
+    exchanged: ExchangedTokens,
     /// Tokens granted before this time are not used again.
     distrusted: ArcSwapOption<SystemTime>,
 }
@@ -52,36 +62,35 @@ pub(super) struct Grant {
     lifetime: Duration,
 }
 
-struct Failure {
+struct FailedRequest {
     at: Instant,
     refusal: Refusal,
 }
 
 /// RFC 6749 §5.1.
 #[derive(Deserialize)]
-struct Answer {
+struct TokenResponse {
     access_token: String,
     token_type: Option<String>,
     expires_in: Option<Value>,
 }
 
-#[derive(Clone)]
-struct ByLength;
-
-impl Weighter<Box<[u8]>, Arc<Grant>> for ByLength {
-    fn weight(&self, subject: &Box<[u8]>, grant: &Arc<Grant>) -> u64 {
-        (subject.len() + grant.header.value.len() + size_of::<Grant>()) as u64
+impl MemorySize for Arc<Grant> {
+    fn memory_size(&self) -> usize {
+        size_of::<Grant>() + secret_size(&self.header.value)
     }
 }
 
 impl TokenClient {
-    pub(super) fn new(settings: &OAuthClient) -> Result<Self, TlsError> {
+    pub(super) fn new(settings: &OAuthClient, exchanged: &ExchangedTokens) -> Result<Self, TlsError> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
             settings: settings.clone(),
             fetcher: Fetcher::new(settings.ca.as_deref())?,
             own: ArcSwapOption::empty(),
             asking: Arc::default(),
-            exchanged: Cache::with_weighter(EXPECTED_TOKENS, CACHE_BYTES, ByLength),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            exchanged: exchanged.clone(),
             distrusted: ArcSwapOption::empty(),
         })
     }
@@ -114,9 +123,10 @@ impl TokenClient {
 
     /// A token for the agent in exchange for the caller's. Calls with one token share one request.
     pub(super) async fn exchanged(&self, subject: &[u8], now: SystemTime) -> Result<Arc<Grant>, Refusal> {
-        match self.exchanged.get(subject).filter(|grant| self.is_usable(grant, now)) {
+        let key = blake3::Hasher::new().update(&self.id.to_le_bytes()).update(subject).finalize();
+        match self.exchanged.0.get(&key).filter(|grant| self.is_usable(grant, now)) {
             Some(grant) => Ok(grant),
-            None => Box::pin(self.exchange(subject, now)).await,
+            None => Box::pin(self.exchange(key, subject, now)).await,
         }
     }
 
@@ -125,7 +135,7 @@ impl TokenClient {
     }
 
     pub(super) fn distrust(&self, now: SystemTime) {
-        self.distrusted.store(now.checked_sub(SHORTEST_USE).map(Arc::new));
+        self.distrusted.store(now.checked_sub(MIN_USE).map(Arc::new));
     }
 
     /// The last tenth of a token's life is left for the way to the agent.
@@ -137,7 +147,7 @@ impl TokenClient {
     /// In a task of its own, since others wait on it and the caller that started it may leave.
     fn renew(
         self: &Arc<Self>,
-        mut asking: OwnedMutexGuard<Option<Failure>>,
+        mut asking: OwnedMutexGuard<Option<FailedRequest>>,
         now: SystemTime,
     ) -> JoinHandle<Result<Arc<Grant>, Refusal>> {
         let this = self.clone();
@@ -147,7 +157,7 @@ impl TokenClient {
             *asking = outcome
                 .as_ref()
                 .err()
-                .map(|refusal| Failure { at: Instant::now(), refusal: refusal.clone() });
+                .map(|refusal| FailedRequest { at: Instant::now(), refusal: refusal.clone() });
             let mut grant = outcome?;
             if let Some(earlier) = &*this.own.load() {
                 grant.header.presented = grant.alone.and(&earlier.alone);
@@ -158,8 +168,13 @@ impl TokenClient {
         })
     }
 
-    async fn exchange(&self, subject: &[u8], now: SystemTime) -> Result<Arc<Grant>, Refusal> {
-        self.exchanged.remove_if(subject, |grant| !self.is_usable(grant, now));
+    async fn exchange(
+        &self,
+        key: blake3::Hash,
+        subject: &[u8],
+        now: SystemTime,
+    ) -> Result<Arc<Grant>, Refusal> {
+        self.exchanged.0.remove_if(&key, |grant| !self.is_usable(grant, now));
         let text = String::from_utf8_lossy(subject);
         let form = vec![
             ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
@@ -167,9 +182,8 @@ impl TokenClient {
             ("subject_token_type", ACCESS_TOKEN),
             ("requested_token_type", ACCESS_TOKEN),
         ];
-        let key = Box::from(subject);
         let shared =
-            self.exchanged.get_or_insert_async(&key, async { self.request(form, now).await.map(Arc::new) });
+            self.exchanged.0.get_or_insert_async(&key, async { self.request(form, now).await.map(Arc::new) });
         let outcome = tokio::time::timeout(TIMEOUT, shared).await.unwrap_or(Err(FetchError::TimedOut));
         outcome.map_err(|error| match error {
             // RFC 8693 §2.2.2: the server will not exchange this caller's token.
@@ -196,7 +210,7 @@ impl TokenClient {
         let mut form = grant;
         form.extend(optional.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))));
         let login = Login { id: client_id, secret: client_secret, in_body: *secret_in_body };
-        let answer: Answer = self.fetcher.post_form(token_url, login, &form).await?;
+        let answer: TokenResponse = self.fetcher.post_form(token_url, login, &form).await?;
 
         let is_bearer = answer.token_type.is_none_or(|kind| kind.eq_ignore_ascii_case("Bearer"));
         let header = SecretHeader::new("Bearer ", answer.access_token.as_bytes());
@@ -205,12 +219,12 @@ impl TokenClient {
         // Entra ID's first-generation endpoint writes the number as text.
         let seconds =
             answer.expires_in.and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok()));
-        let lifetime = seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs).min(LONGEST_LIFETIME);
+        let lifetime = seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs).min(MAX_LIFETIME);
         Ok(Grant { alone: header.presented.clone(), header, granted: now, lifetime })
     }
 }
 
-fn recent(failure: &Option<Failure>) -> Option<Refusal> {
+fn recent(failure: &Option<FailedRequest>) -> Option<Refusal> {
     failure
         .as_ref()
         .filter(|failure| failure.at.elapsed() < RETRY_PAUSE)

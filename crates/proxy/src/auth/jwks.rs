@@ -59,7 +59,7 @@ impl JwksCache {
             }
             _ => earlier.and_then(|earlier| earlier.keys.load_full()),
         };
-        let published = Arc::new(Self {
+        let jwks = Arc::new(Self {
             issuer: issuer.clone(),
             fetcher: Fetcher::new(issuer.ca.as_deref())?,
             keys: keys.into(),
@@ -67,10 +67,10 @@ impl JwksCache {
             fetching: Arc::default(),
             failing: AtomicBool::new(false),
         });
-        if published.is_remote() {
-            tokio::spawn(keep_fresh(Arc::downgrade(&published)));
+        if jwks.is_remote() {
+            tokio::spawn(keep_fresh(Arc::downgrade(&jwks)));
         }
-        Ok(published)
+        Ok(jwks)
     }
 
     /// Uses the keys, unless there are none or they are older than `max_stale`.
@@ -178,13 +178,13 @@ impl JwksCache {
 }
 
 /// Ends once no policy in force has this issuer.
-async fn keep_fresh(published: Weak<JwksCache>) {
-    while let Some(published) = published.upgrade() {
-        let fetching = published.fetching.lock().await;
-        let period = published.issuer.refresh;
-        let pause = if published.refresh().await { period } else { period.min(REFETCH_PAUSE) };
+async fn keep_fresh(jwks: Weak<JwksCache>) {
+    while let Some(jwks) = jwks.upgrade() {
+        let fetching = jwks.fetching.lock().await;
+        let period = jwks.issuer.refresh;
+        let pause = if jwks.refresh().await { period } else { period.min(REFETCH_PAUSE) };
         drop(fetching);
-        drop(published);
+        drop(jwks);
         tokio::time::sleep(pause).await;
     }
 }
