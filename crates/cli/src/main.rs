@@ -39,7 +39,7 @@ enum Command {
     Check(check::Options),
     /// Say why a call is allowed or denied, and which limits and contracts apply
     Explain(explain::Question),
-    /// List who gains and who loses access between two policies
+    /// List who gains and loses access between two policies, and every other change
     Diff(explain::Comparison),
     /// Print the policy file's JSON Schema, for editors
     Schema,

@@ -68,6 +68,9 @@ fn check_explain_and_diff_answer_in_text_and_json() {
         Some("- batch on invoices loses send")
     );
 
+    let exit_code = |new: &str| gate(folder, &format!("diff good.yaml {new}.yaml")).0;
+    assert_eq!(["good", "idle", "bad"].map(exit_code), [0, 0, 1]);
+
     let question = "explain good.yaml --caller batch --agent invoices";
     assert!(gate(folder, question).1.starts_with("allow: batch may send on invoices, because rule `submit`"));
     assert_eq!(json(folder, &format!("{question} --operation get"))["allowed"], false);

@@ -37,6 +37,11 @@ impl KeySet {
         if keys.is_empty() { Err(KeyError::NoUsableKey) } else { Ok(Self(keys)) }
     }
 
+    /// For each key, a text that differs whenever the key or its permitted use does.
+    pub fn descriptions(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|key| format!("{} {:?} {:?}", key.thumbprint, key.id, key.algorithms))
+    }
+
     /// Checks a detached signature over `payload`.
     pub fn verify_detached(&self, signature: &Detached, payload: &[u8]) -> Result<(), CredentialError> {
         let signed = jws::signing_input(&signature.protected, payload);

@@ -205,10 +205,14 @@ fn fill_in(claims: &mut Map<String, Value>, path: &str, value: Value) {
 fn contracts(agent: &Agent, action: Action<'_>) -> Vec<String> {
     let sent = [("input", &agent.contracts.input), ("follow_up", &agent.contracts.follow_up)];
     let sent = sent.into_iter().filter(|_| action == Operation::Send.into());
-    let mut lines: Vec<_> =
-        sent.filter_map(|(key, contract)| Some(format!("{key}: {}", describe(contract.as_ref()?)))).collect();
-    if let Some(handoff) = &agent.contracts.artifacts {
-        for entry in &handoff.entries {
+    let mut lines: Vec<_> = sent
+        .filter_map(|(key, contract)| Some(format!("{key}: {}", describe_input(contract.as_ref()?))))
+        .collect();
+    if action == Operation::Send.into() {
+        lines.push(local_links(agent).to_owned());
+    }
+    if let Some(artifacts) = &agent.contracts.artifacts {
+        for entry in &artifacts.entries {
             let name = entry
                 .name
                 .as_ref()
@@ -221,10 +225,27 @@ fn contracts(agent: &Agent, action: Action<'_>) -> Vec<String> {
         }
         lines.push(format!(
             "other artifacts {}",
-            if handoff.drop_unmatched { "are dropped" } else { "fail the reply" }
+            if artifacts.drop_unmatched { "are dropped" } else { "fail the reply" }
         ));
     }
     lines
+}
+
+fn local_links(agent: &Agent) -> &'static str {
+    match (agent.contracts.local_links, agent.contracts.on_loopback) {
+        (true, _) => "local_links: links to `file:`, loopback and link-local hosts pass",
+        (false, true) => "local_links: links to `file:` and link-local hosts are refused",
+        (false, false) => "local_links: links to `file:`, loopback and link-local hosts are refused",
+    }
+}
+
+fn describe_input(contract: &Contract) -> String {
+    let described = describe(contract);
+    if contract.schema.is_none() || contract.observe {
+        return described;
+    }
+    let keep: Vec<_> = contract.keep.iter().map(ToString::to_string).collect();
+    format!("{described}; drops metadata and unknown members, but for `keep`: [{}]", keep.join(", "))
 }
 
 fn describe(contract: &Contract) -> String {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::Rate;
 use crate::load::Reader;
-use crate::load::grammar::{Key, Shape};
+use crate::load::shape::{Key, Shape, optional};
 use crate::load::yaml::Node;
 
 const KIB: usize = 1 << 10;
@@ -12,6 +12,29 @@ const MIB: usize = 1 << 20;
 
 const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
+}
+
+/// The one spelling of a value that can be written in several ways.
+pub(crate) trait Spell {
+    fn spell(&self) -> String;
+}
+
+impl Spell for Duration {
+    fn spell(&self) -> String {
+        humantime::format_duration(*self).to_string()
+    }
+}
+
+impl Spell for usize {
+    fn spell(&self) -> String {
+        self.to_string()
+    }
+}
+
+impl Spell for Rate {
+    fn spell(&self) -> String {
+        self.to_string()
+    }
 }
 
 macro_rules! limits {
@@ -28,13 +51,24 @@ macro_rules! limits {
             }
         }
 
+        /// The key of each limit.
+        pub(crate) struct LimitKeys {
+            $(pub(crate) $name: Key,)*
+        }
+
         impl Limits {
-            pub(crate) const KEYS: &[Key] =
-                &[$(Key::optional(stringify!($name), Shape::$shape, $about.trim_ascii_start()),)*];
+            pub(crate) const KEY: LimitKeys =
+                LimitKeys { $($name: optional(stringify!($name), Shape::$shape, $about.trim_ascii_start()),)* };
+            pub(crate) const KEYS: &[Key] = &[$(Self::KEY.$name,)*];
 
             pub(crate) fn read(reader: &Reader, section: Option<&Node>) -> Self {
-                let set = |name| section.and_then(|section| section.get(name));
-                Self { $($name: set(stringify!($name)).and_then(|node| reader.$read(node)).unwrap_or($default),)* }
+                let set = |key| section.and_then(|section| section.get(key));
+                Self { $($name: set(Self::KEY.$name).and_then(|node| reader.$read(node)).unwrap_or($default),)* }
+            }
+
+            /// Each limit in force, spelt as a policy may write it.
+            pub(crate) fn spelt(&self) -> Vec<(Key, String)> {
+                vec![$((Self::KEY.$name, self.$name.spell()),)*]
             }
         }
     };

@@ -10,6 +10,7 @@ use http::HeaderName;
 use url::Url;
 
 use super::contracts::ContractLoader;
+use super::keys::{self, agent, card, credential, endpoints, origin, webhooks};
 use super::mounts::{self, Mount};
 use super::names::{Definition, Names};
 use super::reader::{Reader, Report};
@@ -28,9 +29,9 @@ pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Lim
         (&Definition, _),
     )| {
         let (urls, grpc_urls) = replicas(reader, body);
-        let (credential, client_certificate) = credentials::read(reader, body.get("credential"));
+        let (credential, client_certificate) = credentials::read(reader, body.get(agent::CREDENTIAL));
         check_combinations(reader, body, &urls);
-        let artifacts = contracts.handoff(body);
+        let artifacts = contracts.artifacts(body);
         // Observing changes no reply.
         let enforced = artifacts.as_ref().is_some_and(|ArtifactContracts { entries, .. }| {
             entries.is_empty() || entries.iter().any(|entry| !entry.contract.observe)
@@ -44,43 +45,50 @@ pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Lim
             path,
             host,
             urls,
-            card_url: body.get("card_url").and_then(|node| reader.url(node)),
+            card_url: body.get(agent::CARD_URL).and_then(|node| reader.url(node)),
             grpc_urls,
-            endpoints: body.get("endpoints").map(|section| endpoints(reader, section)).unwrap_or_default(),
-            protocol: body.get("protocol").map(|list| versions(reader, list)).unwrap_or_default(),
-            tenant: body.get("tenant").and_then(|node| tenant(reader, node)),
+            endpoints: body
+                .get(agent::ENDPOINTS)
+                .map(|section| endpoints(reader, section))
+                .unwrap_or_default(),
+            protocol: body.get(agent::PROTOCOL).map(|list| versions(reader, list)).unwrap_or_default(),
+            tenant: body.get(agent::TENANT).and_then(|node| tenant(reader, node)),
             ca: reader.authority(body),
             client_certificate,
             forward_headers: forward_headers(reader, body, &credential),
             credential,
-            identity: !body.says("identity", "none"),
+            identity: !body.says(agent::IDENTITY, "none"),
             timeout: body
-                .get("timeout")
+                .get(agent::TIMEOUT)
                 .and_then(|node| reader.duration(node))
                 .unwrap_or(limits.response_timeout),
-            unicode: match body.get("unicode").and_then(Node::text) {
+            unicode: match body.get(agent::UNICODE).and_then(Node::text) {
                 Some("strict") => Profile::Strict,
                 Some("reject") => Profile::Reject,
                 _ => Profile::Strip,
             },
-            ownership: if body.says("ownership", "agent") { Ownership::Agent } else { Ownership::Gateway },
+            ownership: if body.says(agent::OWNERSHIP, "agent") {
+                Ownership::Agent
+            } else {
+                Ownership::Gateway
+            },
             owner: owner(body),
-            webhooks: body.get("webhooks").map(|section| webhooks(reader, section)).unwrap_or_default(),
+            webhooks: body.get(agent::WEBHOOKS).map(|section| webhooks(reader, section)).unwrap_or_default(),
             extension_methods: body
-                .list("extension_methods")
+                .list(agent::EXTENSION_METHODS)
                 .iter()
                 .filter_map(|node| extension_method(reader, node))
                 .collect(),
-            card: body.get("card").map(|section| card_trust(reader, section)).unwrap_or_default(),
+            card: body.get(agent::CARD).map(|section| card_trust(reader, section)).unwrap_or_default(),
             contracts: Contracts {
-                local_links: reader.flag(body, "local_links"),
+                local_links: reader.flag(body, agent::LOCAL_LINKS),
                 on_loopback,
                 drop_parts: contracts.part_filters(body),
-                input: body.get("input").map(|section| contracts.contract(section)),
-                follow_up: body.get("follow_up").map(|section| contracts.contract(section)),
+                input: body.get(agent::INPUT).map(|section| contracts.contract(section)),
+                follow_up: body.get(agent::FOLLOW_UP).map(|section| contracts.contract(section)),
                 artifacts,
             },
-            expose: body.get("expose").map_or(exposed, |list| reply_parts(list.items())),
+            expose: body.get(agent::EXPOSE).map_or(exposed, |list| reply_parts(list.items())),
         })
     };
     mounted.map(agent).collect()
@@ -88,7 +96,7 @@ pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Lim
 
 fn replicas(reader: &Reader, body: &Node) -> (Vec<Url>, Vec<Url>) {
     let mut urls = Vec::new();
-    for node in body.list("url") {
+    for node in body.list(agent::URL) {
         let Some(url) = reader.base_url(node) else { continue };
         if urls.contains(&url) {
             reader.error(node, "this replica is listed twice");
@@ -99,22 +107,24 @@ fn replicas(reader: &Reader, body: &Node) -> (Vec<Url>, Vec<Url>) {
         }
         urls.push(url);
     }
-    if let Some(list) = body.get("grpc_url").filter(|list| list.items().len() != body.list("url").len()) {
+    if let Some(list) =
+        body.get(agent::GRPC_URL).filter(|list| list.items().len() != body.list(agent::URL).len())
+    {
         reader.error(list, "`grpc_url` needs one URL for each entry of `url`, in the same order");
     }
-    (urls, body.list("grpc_url").iter().filter_map(|node| reader.base_url(node)).collect())
+    (urls, body.list(agent::GRPC_URL).iter().filter_map(|node| reader.base_url(node)).collect())
 }
 
 /// Reports keys that the agent's other keys leave without effect.
 fn check_combinations(reader: &Reader, body: &Node, urls: &[Url]) {
-    let certificate = body.get("credential").and_then(|section| section.entry("mtls"));
+    let certificate = body.get(agent::CREDENTIAL).and_then(|section| section.entry(credential::MTLS));
     if let Some((key, _)) = certificate.filter(|_| urls.iter().any(|url| url.scheme() == "http")) {
         reader.error(key, "a client certificate needs `https://` in `url`");
     }
-    if let Some((key, _)) = body.entry("owner").filter(|_| body.says("ownership", "agent")) {
+    if let Some((key, _)) = body.entry(agent::OWNER).filter(|_| body.says(agent::OWNERSHIP, "agent")) {
         reader.error(key, "`owner` has no effect with `ownership: agent`");
     }
-    if let Some((key, _)) = body.entry("unmatched").filter(|_| body.get("artifacts").is_none()) {
+    if let Some((key, _)) = body.entry(agent::UNMATCHED).filter(|_| body.get(agent::ARTIFACTS).is_none()) {
         reader.error(key, "`unmatched` needs `artifacts`");
     }
 }
@@ -129,7 +139,10 @@ fn endpoints(reader: &Reader, section: &Node) -> Vec<Endpoint> {
         let path = reader.scalar(section.get(key)?, "a path on the agent's origin, such as `/a2a`", path)?;
         Some(Endpoint { binding, path: path.to_string() })
     };
-    [("jsonrpc", Binding::JsonRpc), ("rest", Binding::Rest)].into_iter().filter_map(endpoint).collect()
+    [(endpoints::JSONRPC, Binding::JsonRpc), (endpoints::REST, Binding::Rest)]
+        .into_iter()
+        .filter_map(endpoint)
+        .collect()
 }
 
 fn versions(reader: &Reader, list: &Node) -> Vec<Version> {
@@ -162,7 +175,7 @@ fn tenant(reader: &Reader, node: &Node) -> Option<String> {
 
 fn forward_headers(reader: &Reader, body: &Node, credential: &Credential) -> Vec<HeaderName> {
     let mut names = Vec::new();
-    for node in body.list("forward_headers") {
+    for node in body.list(agent::FORWARD_HEADERS) {
         let Some(name) = headers::from_caller(reader, node) else { continue };
         if matches!(credential, Credential::Header { name: ours, .. } if ours.as_str().replace('_', "-") == name.as_str().replace('_', "-"))
         {
@@ -196,9 +209,9 @@ fn card_trust(reader: &Reader, section: &Node) -> CardTrust {
     let digest =
         |text: &str| data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok()?.try_into().ok();
     CardTrust {
-        keys: section.get("keys").and_then(|node| reader.key_set(node)).map(|(_, keys)| keys),
+        keys: section.get(card::KEYS).and_then(|node| reader.key_set(node)).map(|(_, keys)| keys),
         sha256: section
-            .list("sha256")
+            .list(card::SHA256)
             .iter()
             .filter_map(|node| reader.scalar(node, "a digest of 64 hexadecimal digits", digest))
             .collect(),
@@ -207,23 +220,23 @@ fn card_trust(reader: &Reader, section: &Node) -> CardTrust {
 
 pub(super) fn webhooks(reader: &Reader, section: &Node) -> Origins {
     let origin = |entry: &Node| {
-        let node = entry.get("origin").unwrap_or(entry);
+        let node = entry.get(origin::ORIGIN).unwrap_or(entry);
         let text = node.text()?;
         let origin = reader.ok(
             node,
             &format!("`{text}` is not an origin"),
-            Origin::parse(text, reader.flag(entry, "private")),
+            Origin::parse(text, reader.flag(entry, origin::PRIVATE)),
         )?;
         if !matches!(origin.scheme(), "http" | "https") {
             reader.error(node, "a webhook's origin begins with `https://` or `http://`");
         }
         Some(origin)
     };
-    Origins(section.list("allow").iter().filter_map(origin).collect())
+    Origins(section.list(webhooks::ALLOW).iter().filter_map(origin).collect())
 }
 
 pub(super) fn owner(body: &Node) -> Owner {
-    if body.says("owner", "caller") { Owner::Caller } else { Owner::Principal }
+    if body.says(keys::OWNER, "caller") { Owner::Caller } else { Owner::Principal }
 }
 
 pub(super) fn reply_parts(list: &[Node]) -> Exposure {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::agents::{owner, reply_parts, webhooks};
 use super::headers;
+use super::keys::{api_key, caller, jwt, mtls, on_behalf_of};
 use super::names::{Definition, Names};
 use super::reader::{Reader, Report};
 use super::yaml::{At, Node};
@@ -18,12 +19,14 @@ use crate::{Owner, Tls};
 pub(super) fn read(reader: &Reader, names: &Names, issuers: &Names, tls: &Tls) -> Vec<Arc<Group>> {
     let mut digests = HashMap::default();
     let group = |(index, Definition { name, key, body }): (usize, &Definition)| {
-        if body.text().is_none() && ["jwt", "api_key", "mtls"].iter().all(|kind| body.get(kind).is_none()) {
+        if body.text().is_none()
+            && [caller::JWT, caller::API_KEY, caller::MTLS].into_iter().all(|kind| body.get(kind).is_none())
+        {
             Report::error(key.at, format!("caller `{name}` has no credential"))
                 .help("add `jwt`, `api_key` or `mtls`")
                 .to(reader);
         }
-        if let (Some((split, _)), Owner::Caller) = (body.entry("on_behalf_of"), owner(body)) {
+        if let (Some((split, _)), Owner::Caller) = (body.entry(caller::ON_BEHALF_OF), owner(body)) {
             Report::warning(
                 split.at,
                 "with `owner: caller`, all of this caller's end users share their tasks",
@@ -35,16 +38,16 @@ pub(super) fn read(reader: &Reader, names: &Names, issuers: &Names, tls: &Tls) -
             name: (*name).into(),
             owner_label: format!("caller:{name}"),
             key_principal: Principal::of_key(name),
-            jwt: body.get("jwt").map(|section| token_match(reader, section, issuers)),
+            jwt: body.get(caller::JWT).map(|section| token_match(reader, section, issuers)),
             keys: body
-                .list("api_key")
+                .list(caller::API_KEY)
                 .iter()
                 .filter_map(|entry| api_key(reader, entry, &mut digests))
                 .collect(),
-            mtls: body.get("mtls").map(|section| certificate_match(reader, section, tls)),
-            on_behalf_of: body.get("on_behalf_of").and_then(|section| end_user(reader, section, body)),
-            hide: reply_parts(body.list("hide")),
-            webhooks: body.get("webhooks").map(|section| webhooks(reader, section)),
+            mtls: body.get(caller::MTLS).map(|section| certificate_match(reader, section, tls)),
+            on_behalf_of: body.get(caller::ON_BEHALF_OF).and_then(|section| end_user(reader, section, body)),
+            hide: reply_parts(body.list(caller::HIDE)),
+            webhooks: body.get(caller::WEBHOOKS).map(|section| webhooks(reader, section)),
             owner: owner(body),
         })
     };
@@ -52,17 +55,17 @@ pub(super) fn read(reader: &Reader, names: &Names, issuers: &Names, tls: &Tls) -
 }
 
 fn token_match(reader: &Reader, section: &Node, issuers: &Names) -> TokenMatch {
-    if let Some((key, _)) = section.entry("claims").filter(|(_, claims)| claims.entries().is_empty()) {
+    if let Some((key, _)) = section.entry(jwt::CLAIMS).filter(|(_, claims)| claims.entries().is_empty()) {
         Report::error(key.at, "`claims` names no claim")
             .help("leave it out to admit every token of the issuer")
             .to(reader);
     }
-    let claims = section.get("claims").map_or(&[][..], Node::entries).iter();
+    let claims = section.get(jwt::CLAIMS).map_or(&[][..], Node::entries).iter();
     let scope = |text: &str| (!text.contains([' ', ','])).then(|| text.to_owned());
-    let scopes = section.list("scopes").iter();
+    let scopes = section.list(jwt::SCOPES).iter();
     TokenMatch {
-        issuer: section.get("issuer").and_then(|node| issuers.find(reader, node)).unwrap_or(usize::MAX),
-        subjects: section.list("subject").iter().filter_map(Node::text).map(Glob::new).collect(),
+        issuer: section.get(jwt::ISSUER).and_then(|node| issuers.find(reader, node)).unwrap_or(usize::MAX),
+        subjects: section.list(jwt::SUBJECT).iter().filter_map(Node::text).map(Glob::new).collect(),
         claims: claims
             .filter_map(|(path, values)| Some(ClaimMatch::new(path.text()?, claim_values(values))))
             .collect(),
@@ -80,8 +83,8 @@ fn claim_values(list: &Node) -> Vec<Value> {
 }
 
 fn api_key(reader: &Reader, entry: &Node, seen: &mut HashMap<KeyDigest, At>) -> Option<ApiKey> {
-    let expires = entry.get("expires").and_then(|node| reader.moment(node));
-    let node = entry.get("sha256")?;
+    let expires = entry.get(api_key::EXPIRES).and_then(|node| reader.moment(node));
+    let node = entry.get(api_key::SHA256)?;
     let Ok(digest) = node.text()?.trim().to_ascii_lowercase().parse() else {
         // People paste the key itself here.
         reader.conceal(node);
@@ -102,23 +105,27 @@ fn api_key(reader: &Reader, entry: &Node, seen: &mut HashMap<KeyDigest, At>) -> 
 }
 
 fn certificate_match(reader: &Reader, section: &Node, tls: &Tls) -> CertificateMatch {
-    if section.text().is_none() && section.get("uri").is_none() && section.get("dns").is_none() {
+    if section.text().is_none() && section.get(mtls::URI).is_none() && section.get(mtls::DNS).is_none() {
         reader.error(section, "`mtls` needs `uri` or `dns`");
     }
     if !matches!(tls, Tls::Own(server) if !server.client_ca.is_empty()) {
         reader.error(section, "`mtls` needs `listen.tls.client_ca`, or no certificate is ever asked for");
     }
     CertificateMatch {
-        uris: section.strings("uri").iter().map(|uri| Glob::new(uri)).collect(),
-        dns_names: section.strings("dns").iter().map(|name| Glob::new(&name.to_ascii_lowercase())).collect(),
+        uris: section.strings(mtls::URI).iter().map(|uri| Glob::new(uri)).collect(),
+        dns_names: section
+            .strings(mtls::DNS)
+            .iter()
+            .map(|name| Glob::new(&name.to_ascii_lowercase()))
+            .collect(),
     }
 }
 
 fn end_user(reader: &Reader, section: &Node, caller: &Node) -> Option<EndUser> {
-    match reader.one_of(section, &["header", "claim"])? {
-        ("header", node) => headers::from_caller(reader, node).map(EndUser::Header),
+    match reader.one_of(section, &[on_behalf_of::HEADER, on_behalf_of::CLAIM])? {
+        (key, node) if key == on_behalf_of::HEADER => headers::from_caller(reader, node).map(EndUser::Header),
         (_, node) => {
-            if caller.get("jwt").is_none() {
+            if caller.get(caller::JWT).is_none() {
                 reader.error(node, "a claim can name the end user only for a caller with `jwt`");
             }
             node.text().map(|claim| EndUser::Claim(claim.to_owned()))

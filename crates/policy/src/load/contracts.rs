@@ -8,6 +8,7 @@ use gate_content::contract::{
 };
 use gate_content::{HostPatterns, Origin};
 
+use super::keys::{agent, artifact, contract, part_filter};
 use super::reader::{Reader, Report};
 use super::schemas;
 use super::yaml::Node;
@@ -25,13 +26,15 @@ impl<'r> ContractLoader<'r> {
 
     pub(super) fn contract(&mut self, section: &Node) -> Contract {
         let reader = self.reader;
-        if section.text().is_none() && section.get("schema").is_none() && section.get("media_types").is_none()
+        if section.text().is_none()
+            && section.get(contract::SCHEMA).is_none()
+            && section.get(contract::MEDIA_TYPES).is_none()
         {
             Report::warning(section.at, "with no `schema` or `media_types`, no part passes this contract")
                 .help("`media_types: [\"*/*\"]` admits every type")
                 .to(reader);
         }
-        let schema = section.get("schema").and_then(|node| {
+        let schema = section.get(contract::SCHEMA).and_then(|node| {
             self.schemas
                 .entry(reader.path(node)?)
                 .or_insert_with_key(|path| schemas::compile(reader, node, path))
@@ -46,40 +49,46 @@ impl<'r> ContractLoader<'r> {
         };
         Contract {
             schema,
-            media_types: MediaTypes(section.list("media_types").iter().filter_map(media_type).collect()),
-            max_size: section.get("max_size").and_then(|node| reader.size(node)),
-            file_hosts: HostPatterns(
-                section.list("file_hosts").iter().filter_map(|node| file_host(reader, node)).collect(),
+            media_types: MediaTypes(
+                section.list(contract::MEDIA_TYPES).iter().filter_map(media_type).collect(),
             ),
-            keep: section.list("keep").iter().filter_map(Node::text).map(Glob::new).collect(),
-            observe: section.says("mode", "observe"),
+            max_size: section.get(contract::MAX_SIZE).and_then(|node| reader.size(node)),
+            file_hosts: HostPatterns(
+                section
+                    .list(contract::FILE_HOSTS)
+                    .iter()
+                    .filter_map(|node| file_host(reader, node))
+                    .collect(),
+            ),
+            keep: section.list(contract::KEEP).iter().filter_map(Node::text).map(Glob::new).collect(),
+            observe: section.says(contract::MODE, "observe"),
         }
     }
 
-    pub(super) fn handoff(&mut self, agent: &Node) -> Option<ArtifactContracts> {
-        let entries = agent.get("artifacts")?.items().iter().map(|section| ArtifactEntry {
-            name: section.get("name").and_then(Node::text).map(Glob::new),
-            required: self.reader.flag(section, "required"),
+    pub(super) fn artifacts(&mut self, agent: &Node) -> Option<ArtifactContracts> {
+        let entries = agent.get(agent::ARTIFACTS)?.items().iter().map(|section| ArtifactEntry {
+            name: section.get(artifact::NAME).and_then(Node::text).map(Glob::new),
+            required: self.reader.flag(section, artifact::REQUIRED),
             contract: self.contract(section),
         });
         Some(ArtifactContracts {
             entries: entries.collect(),
-            drop_unmatched: agent.says("unmatched", "drop"),
+            drop_unmatched: agent.says(agent::UNMATCHED, "drop"),
         })
     }
 
     pub(super) fn part_filters(&self, agent: &Node) -> Vec<PartFilter> {
         let filter = |section: &Node| {
-            let (key, metadata) = section.entry("metadata")?;
+            let (key, metadata) = section.entry(part_filter::METADATA)?;
             if metadata.entries().is_empty() {
                 self.reader.error(key, "with no entry in `metadata`, every part would be dropped");
             }
             Some(PartFilter {
-                everywhere: self.reader.flag(section, "everywhere"),
+                everywhere: self.reader.flag(section, part_filter::EVERYWHERE),
                 metadata: metadata.json().as_object()?.clone(),
             })
         };
-        agent.list("drop_parts").iter().filter_map(filter).collect()
+        agent.list(agent::DROP_PARTS).iter().filter_map(filter).collect()
     }
 }
 

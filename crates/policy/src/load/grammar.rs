@@ -1,83 +1,19 @@
-//! The shapes that a policy's values take. The same description checks a file and makes the JSON
-//! Schema for editors, so the two cannot disagree.
+//! Checks a file against the table of keys, and makes the JSON Schema for editors from the same
+//! table, so that the two cannot disagree.
 
 use serde_json::{Map, Value as Json, json};
 
-use super::keys::POLICY;
+use super::keys::{root, secret};
 use super::reader::{Reader, Report};
+use super::shape::{Key, Shape};
 use super::yaml::{Node, Value};
 use crate::diagnostic::nearest;
 
-pub(crate) struct Key {
-    pub(super) name: &'static str,
-    pub(super) shape: Shape,
-    about: &'static str,
-    required: bool,
-}
-
-impl Key {
-    pub(crate) const fn optional(name: &'static str, shape: Shape, about: &'static str) -> Self {
-        Self { name, shape, about, required: false }
-    }
-
-    pub(super) const fn required(name: &'static str, shape: Shape, about: &'static str) -> Self {
-        Self { name, shape, about, required: true }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Shape {
-    Text,
-    Flag,
-    /// A whole number from zero.
-    Number,
-    /// A whole number from one.
-    Count,
-    Size,
-    Duration,
-    /// A duration that may be zero.
-    Delay,
-    Rate,
-    Word(&'static [&'static str]),
-    /// `{ file: PATH }` or `{ env: NAME }`.
-    Secret,
-    /// Any JSON.
-    Any,
-    /// A map with these keys.
-    Section(&'static [Key]),
-    /// A map whose keys the author chooses.
-    Named(&'static Shape),
-    /// A list, or one value.
-    List(&'static Shape),
-    /// A list with something in it, or one value.
-    Several(&'static Shape),
-    /// The first shape for a scalar, and the second for a map.
-    Either(&'static Shape, &'static Shape),
-}
-
-impl Shape {
-    fn holds_secret(self) -> bool {
-        match self {
-            Self::Secret => true,
-            Self::Section(keys) => keys.iter().any(|key| key.shape.holds_secret()),
-            Self::Named(item) | Self::List(item) | Self::Several(item) | Self::Either(_, item) => {
-                item.holds_secret()
-            }
-            _ => false,
-        }
-    }
-}
-
-const SECRET: Shape = Shape::Section(&[
-    Key::optional("file", Shape::Text, "A file that holds the secret. Its final newline is ignored."),
-    Key::optional("env", Shape::Text, "An environment variable that holds the secret."),
-]);
-
 /// Checks a file's top level, where keys that begin with `x-` are free to hold anchors.
-pub(super) fn check_file(reader: &Reader, root: &Node, keys: &[Key], reported: fn(&str) -> bool) {
-    match root.value {
-        Value::Map(_) => check_keys(reader, root, keys, &|name| name.starts_with("x-") || reported(name)),
-        _ => reader.error(root, "a policy file is a map of keys such as `agents:` and `rules:`"),
+pub(super) fn check_file(reader: &Reader, file: &Node, keys: &[Key], reported: fn(&str) -> bool) {
+    match file.value {
+        Value::Map(_) => check_keys(reader, file, keys, &|name| name.starts_with("x-") || reported(name)),
+        _ => reader.error(file, "a policy file is a map of keys such as `agents:` and `rules:`"),
     }
 }
 
@@ -103,7 +39,7 @@ fn check_keys(reader: &Reader, section: &Node, keys: &[Key], free: &dyn Fn(&str)
     }
     for key in keys
         .iter()
-        .filter(|key| key.required && section.get(key.name).is_none() && !misspelt.contains(&key.name))
+        .filter(|key| key.required && section.get(**key).is_none() && !misspelt.contains(&key.name))
     {
         Report::error(section.at, format!("`{}` is missing", key.name)).help(key.about).to(reader);
     }
@@ -142,9 +78,11 @@ fn check(reader: &Reader, key: &Node, node: &Node, shape: Shape) {
         (Shape::Either(scalar, _), Value::Scalar { .. }) => check(reader, key, node, *scalar),
         (Shape::Either(_, map), _) => check(reader, key, node, *map),
         (Shape::Secret, Value::Map(entries))
-            if entries.iter().all(|(source, _)| matches!(source.text(), Some("file" | "env"))) =>
+            if entries
+                .iter()
+                .all(|(source, _)| secret::ALL.iter().any(|key| source.text() == Some(key.name))) =>
         {
-            check(reader, key, node, SECRET)
+            check(reader, key, node, Shape::Section(secret::ALL))
         }
         (Shape::Secret, _) => {
             reader.conceal(node);
@@ -189,7 +127,7 @@ pub fn json_schema() -> Json {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "a2a-gate policy",
         "type": "object",
-        "properties": properties(POLICY, "#"),
+        "properties": properties(root::ALL, "#"),
         "patternProperties": { "^x-": { "description": "Ignored. A place for YAML anchors." } },
         "additionalProperties": false,
     })
@@ -212,14 +150,14 @@ fn properties(keys: &[Key], at: &str) -> Map<String, Json> {
 /// `at` points to where the result will stand, so that a list can refer to its item.
 fn describe(shape: Shape, at: &str) -> Json {
     match shape {
-        Shape::Text => json!({ "type": ["string", "number", "boolean"] }),
+        Shape::Text | Shape::File(_) => json!({ "type": ["string", "number", "boolean"] }),
         Shape::Flag => json!({ "type": "boolean" }),
         Shape::Number => json!({ "type": "integer", "minimum": 0 }),
         Shape::Count => json!({ "type": "integer", "minimum": 1 }),
         Shape::Size | Shape::Delay => json!({ "type": ["string", "integer"] }),
         Shape::Duration | Shape::Rate => json!({ "type": "string" }),
         Shape::Word(words) => json!({ "enum": words }),
-        Shape::Secret => describe(SECRET, at),
+        Shape::Secret => describe(Shape::Section(secret::ALL), at),
         Shape::Any => json!({}),
         Shape::Section(keys) => {
             let required: Vec<_> = keys.iter().filter(|key| key.required).map(|key| key.name).collect();

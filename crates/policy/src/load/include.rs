@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use foldhash::HashSet;
 use glob::{MatchOptions, Pattern};
 
+use super::keys::root;
 use super::reader::{Reader, Report};
 use super::yaml::Node;
 use super::{grammar, keys};
@@ -17,7 +18,7 @@ pub(super) fn read(reader: &Reader, root: &Node, root_path: &Path) -> (Vec<Node>
     let below = |folder: &Path, text| {
         Path::new(&Pattern::escape(&folder.to_string_lossy())).join(text).to_string_lossy().into_owned()
     };
-    for (node, text) in root.list("include").iter().filter_map(|node| Some((node, node.text()?))) {
+    for (node, text) in root.list(root::INCLUDE).iter().filter_map(|node| Some((node, node.text()?))) {
         let paths = if Pattern::escape(text) == text {
             vec![folder.join(text)]
         } else {
@@ -58,7 +59,7 @@ pub(crate) fn matching(pattern: &str) -> Result<Vec<PathBuf>, String> {
 
 fn check(reader: &Reader, file: &Node) {
     let main_only = |name: &str| {
-        keys::POLICY.iter().any(|key| key.name == name) && keys::INCLUDED.iter().all(|key| key.name != name)
+        root::ALL.iter().any(|key| key.name == name) && keys::INCLUDED.iter().all(|key| key.name != name)
     };
     for (key, _) in file.entries().iter().filter(|(key, _)| key.text().is_some_and(main_only)) {
         reader.error(key, format!("only the main file may set `{}`", key.text().unwrap_or_default()));

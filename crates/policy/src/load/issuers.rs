@@ -5,6 +5,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use gate_identity::TokenRules;
 
+use super::keys::{introspection, issuer, revoked};
 use super::names::{Definition, Names};
 use super::reader::{Reader, Report};
 use super::yaml::Node;
@@ -19,7 +20,7 @@ pub(super) fn read(reader: &Reader, names: &Names) -> Vec<Issuer> {
     let mut by_iss = HashMap::default();
     let mut introspecting = None;
     for Definition { body, .. } in &names.list {
-        if let Some(node) = body.get("issuer")
+        if let Some(node) = body.get(issuer::ISSUER)
             && let Some(first) = by_iss.insert(node.text(), node.at)
         {
             Report::error(node.at, "two entries have the same `issuer`")
@@ -27,7 +28,7 @@ pub(super) fn read(reader: &Reader, names: &Names) -> Vec<Issuer> {
                 .help("`audience` takes a list")
                 .to(reader);
         }
-        if let Some((key, _)) = body.entry("introspection")
+        if let Some((key, _)) = body.entry(issuer::INTROSPECTION)
             && let Some(first) = introspecting.replace(key.at)
         {
             Report::error(key.at, "only one issuer may have `introspection`")
@@ -40,52 +41,59 @@ pub(super) fn read(reader: &Reader, names: &Names) -> Vec<Issuer> {
 }
 
 fn issuer(reader: &Reader, Definition { name, body, .. }: &Definition) -> Issuer {
-    let keys = match reader.choice(body, &["jwks_file", "jwks_url"]) {
-        Some(("jwks_file", node)) => {
+    let keys = match reader.choice(body, &[issuer::JWKS_FILE, issuer::JWKS_URL]) {
+        Some((key, node)) if key == issuer::JWKS_FILE => {
             KeySource::File(reader.key_set(node).map(|(bytes, _)| bytes).unwrap_or_default())
         }
         Some((_, node)) => reader.trusted_url(node).map_or(KeySource::File(Vec::new()), KeySource::Url),
         None => KeySource::Discovery,
     };
-    let introspection = body.get("introspection").map(|section| introspection(reader, section));
+    let introspection = body.get(issuer::INTROSPECTION).map(|section| introspection(reader, section));
     let discovers =
         keys == KeySource::Discovery || introspection.as_ref().is_some_and(|asking| asking.url.is_none());
-    if let Some(node) = body.get("issuer").filter(|_| discovers) {
+    if let Some(node) = body.get(issuer::ISSUER).filter(|_| discovers) {
         reader.trusted_url(node);
     }
     let duration = |key, default| body.get(key).and_then(|node| reader.duration(node)).unwrap_or(default);
-    let (refresh, max_stale) = (duration("refresh", REFRESH), duration("max_stale", MAX_STALE));
+    let (refresh, max_stale) = (duration(issuer::REFRESH, REFRESH), duration(issuer::MAX_STALE, MAX_STALE));
     if max_stale < refresh {
         reader.error(
-            body.get("max_stale").unwrap_or(body),
+            body.get(issuer::MAX_STALE).unwrap_or(body),
             "`max_stale` is shorter than `refresh`, so the keys would lapse between fetches",
         );
     }
-    let revoked = |key| body.get("revoked").into_iter().flat_map(|section| section.strings(key)).collect();
+    let revoked =
+        |key| body.get(issuer::REVOKED).into_iter().flat_map(|section| section.strings(key)).collect();
     Issuer {
         rules: TokenRules {
             name: (*name).into(),
-            issuer: body.string("issuer").unwrap_or_default(),
-            audiences: body.strings("audience"),
-            audience_claim: body.string("audience_claim").unwrap_or_else(|| "aud".to_owned()),
-            subject_claim: body.string("subject_claim").unwrap_or_else(|| "sub".to_owned()),
-            clock_skew: body.get("clock_skew").and_then(|node| reader.delay(node)).unwrap_or(CLOCK_SKEW),
-            require_binding: reader.flag(body, "require_binding"),
+            issuer: body.string(issuer::ISSUER).unwrap_or_default(),
+            audiences: body.strings(issuer::AUDIENCE),
+            audience_claim: body.string(issuer::AUDIENCE_CLAIM).unwrap_or_else(|| "aud".to_owned()),
+            subject_claim: body.string(issuer::SUBJECT_CLAIM).unwrap_or_else(|| "sub".to_owned()),
+            clock_skew: body
+                .get(issuer::CLOCK_SKEW)
+                .and_then(|node| reader.delay(node))
+                .unwrap_or(CLOCK_SKEW),
+            require_binding: reader.flag(body, issuer::REQUIRE_BINDING),
         },
         keys,
         ca: reader.authority(body),
         refresh,
         max_stale,
         introspection,
-        revoked: Revoked { subjects: revoked("subjects"), token_ids: revoked("token_ids") },
+        revoked: Revoked { subjects: revoked(revoked::SUBJECTS), token_ids: revoked(revoked::TOKEN_IDS) },
     }
 }
 
 fn introspection(reader: &Reader, section: &Node) -> Introspection {
     Introspection {
-        url: section.get("url").and_then(|node| reader.trusted_url(node)),
-        client_id: section.string("client_id").unwrap_or_default(),
-        client_secret: reader.secret(section.get("client_secret")),
-        cache: section.get("cache").and_then(|node| reader.delay(node)).unwrap_or(INTROSPECTION_CACHE),
+        url: section.get(introspection::URL).and_then(|node| reader.trusted_url(node)),
+        client_id: section.string(introspection::CLIENT_ID).unwrap_or_default(),
+        client_secret: reader.secret(section.get(introspection::CLIENT_SECRET)),
+        cache: section
+            .get(introspection::CACHE)
+            .and_then(|node| reader.delay(node))
+            .unwrap_or(INTROSPECTION_CACHE),
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn warn(reader: &Reader, schema: &Node) {
     let mut words = schema.entries().iter().filter_map(|(key, _)| key.text());
     if matches!(schema.value, Value::Map(_)) && !words.any(checks_something) {
         let wrapper =
-            ["schema", "json_schema", "parameters"].into_iter().find(|key| schema.get(key).is_some());
+            ["schema", "json_schema", "parameters"].into_iter().find(|key| schema.member(key).is_some());
         let help = wrapper.map_or_else(
             || "add `type`, or a `$ref` to one of its definitions; write `true` to admit any JSON".to_owned(),
             |key| format!("the file should hold only the schema that is under `{key}`"),

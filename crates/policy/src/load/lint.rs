@@ -2,6 +2,7 @@
 
 use gate_protocol::Operation;
 
+use super::keys::rule;
 use super::reader::Report;
 use super::rules::Defined;
 use super::yaml::Node;
@@ -21,8 +22,12 @@ pub(super) fn warn(defined: &Defined, policy: &Policy, rule_sections: &[&Node]) 
     let mut has_access = vec![false; callers];
     let mut reached = vec![false; policy.agents.len()];
     let mut all_reached = false;
-    for (entry, section) in
-        policy.rules.entries.iter().zip(rule_sections).filter(|(_, section)| section.get("allow").is_some())
+    for (entry, section) in policy
+        .rules
+        .entries
+        .iter()
+        .zip(rule_sections)
+        .filter(|(_, section)| section.get(rule::ALLOW).is_some())
     {
         let name = &entry.item.name;
         if !entry.callers.indices(callers).any(|caller| gives_access(policy, entry, caller)) {

@@ -4,6 +4,7 @@ mod agents;
 mod callers;
 mod contracts;
 mod credentials;
+mod fingerprint;
 pub(crate) mod grammar;
 mod headers;
 pub(crate) mod include;
@@ -13,6 +14,7 @@ mod keywords;
 mod lint;
 mod mounts;
 mod names;
+mod open_issuers;
 mod reader;
 mod rules;
 mod samples;
@@ -20,12 +22,14 @@ mod scalars;
 mod schemas;
 mod secrets;
 mod settings;
+pub(crate) mod shape;
 pub(crate) mod written;
 pub(crate) mod yaml;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use keys::{audit, root, telemetry};
 use names::Names;
 pub(crate) use reader::Reader;
 use reader::Report;
@@ -68,38 +72,42 @@ pub fn load_text(text: &str, folder: &Path, mode: Mode) -> Result<Policy, Diagno
 
 fn compile(reader: Reader, path: &Path, text: &str) -> Result<Policy, Diagnostics> {
     let policy = reader.parse_required(path, text).and_then(|root| build(&reader, path, root));
-    let faults = reader.finish();
+    let diagnostics = reader.finish();
     match policy {
-        Some(policy) if faults.count(Severity::Error) == 0 => {
-            Ok(Policy { sources: faults.files.clone(), warnings: faults, ..policy })
+        Some(policy) if diagnostics.count(Severity::Error) == 0 => {
+            Ok(Policy { sources: diagnostics.files.clone(), warnings: diagnostics, ..policy })
         }
-        _ => Err(faults),
+        _ => Err(diagnostics),
     }
 }
 
 fn build(reader: &Reader, path: &Path, root: Node) -> Option<Policy> {
-    grammar::check_file(reader, &root, keys::POLICY, |_| false);
+    grammar::check_file(reader, &root, root::ALL, |_| false);
     let (mut files, includes) = include::read(reader, &root, path);
     files.insert(0, root);
     let root = files.first().filter(|root| root.text().is_none())?;
-    for node in files.iter().filter_map(|file| file.get("version")) {
+    for node in files.iter().filter_map(|file| file.get(root::VERSION)) {
         reader.scalar(node, "a version that this release reads; it reads version 1", |text| {
             (text == "1").then_some(())
         });
     }
 
-    let listen = settings::listen(reader, root.get("listen").unwrap_or(root));
-    let limits = settings::limits(reader, root.get("limits"));
-    let issuer_names = Names::gather(reader, &files, "issuers", "issuer");
-    let caller_names = Names::gather(reader, &files, "callers", "caller");
-    let agent_names = Names::gather(reader, &files, "agents", "agent");
+    let listen = settings::listen(reader, root.get(root::LISTEN).unwrap_or(root));
+    let limits = settings::limits(reader, root.get(root::LIMITS));
+    let issuer_names = Names::gather(reader, &files, root::ISSUERS, "issuer");
+    let caller_names = Names::gather(reader, &files, root::CALLERS, "caller");
+    let agent_names = Names::gather(reader, &files, root::AGENTS, "agent");
     if caller_names.list.is_empty() {
-        Report::error(root.entry("callers").map_or(root.at, |(key, _)| key.at), "the policy has no callers")
-            .help("there is no anonymous mode; `a2a-gate key NAME` makes a first caller")
-            .to(reader);
+        Report::error(
+            root.entry(root::CALLERS).map_or(root.at, |(key, _)| key.at),
+            "the policy has no callers",
+        )
+        .help("there is no anonymous mode; `a2a-gate key NAME` makes a first caller")
+        .to(reader);
     }
     let issuers = issuers::read(reader, &issuer_names);
     let groups = callers::read(reader, &caller_names, &issuer_names, &listen.tls);
+    open_issuers::check(reader, &caller_names, &groups, &issuers);
     let agents = agents::read(reader, &agent_names, &listen, &limits);
 
     let defined = Defined {
@@ -110,27 +118,31 @@ fn build(reader: &Reader, path: &Path, root: Node) -> Option<Policy> {
         agents: &agents,
     };
     let sections = |key| files.iter().flat_map(|file| file.list(key)).collect::<Vec<_>>();
-    let rule_sections = sections("rules");
+    let rule_sections = sections(root::RULES);
     let tests: Vec<_> =
-        sections("tests").into_iter().filter_map(|section| Test::read(&defined, section)).collect();
+        sections(root::TESTS).into_iter().filter_map(|section| Test::read(&defined, section)).collect();
     let workers = |text: &str| text.parse().ok().filter(|count| (1..=MAX_WORKERS).contains(count));
     let policy = Policy {
-        admin: root.get("admin").map(|section| settings::admin(reader, section, &listen)),
+        admin: root.get(root::ADMIN).map(|section| settings::admin(reader, section, &listen)),
         client_trust: settings::client_trust(&listen.tls),
         listen,
         workers: root
-            .get("workers")
+            .get(root::WORKERS)
             .and_then(|node| reader.scalar(node, &format!("a number from 1 to {MAX_WORKERS}"), workers)),
         state: settings::state(reader, root),
-        audit: Audit { file: root.get("audit").and_then(|section| reader.path(section.get("file")?)) },
-        telemetry: Telemetry {
-            otlp: root.get("telemetry").and_then(|section| settings::otlp(reader, section.get("otlp")?)),
+        audit: Audit {
+            file: root.get(root::AUDIT).and_then(|section| reader.path(section.get(audit::FILE)?)),
         },
+        telemetry: Telemetry {
+            otlp: root
+                .get(root::TELEMETRY)
+                .and_then(|section| settings::otlp(reader, section.get(telemetry::OTLP)?)),
+        },
+        written: written::read(reader, &files, &agents, &limits),
         limits,
         signing_key: settings::signing_keys(reader, root),
         secret_key: settings::secret_keys(reader, root),
-        seal_sources: settings::seal_sources(root),
-        written: written::read(&agent_names, &issuer_names),
+        seal_sources: settings::seal_sources(reader, root),
         sources: Vec::new(),
         includes,
         warnings: Diagnostics::default(),
@@ -141,7 +153,7 @@ fn build(reader: &Reader, path: &Path, root: Node) -> Option<Policy> {
         mounts: Mounts::new(&agents),
         agents: agents.clone(),
         rules: defined.rules(&rule_sections),
-        rate_limits: defined.rate_limits(&sections("rate_limits")),
+        rate_limits: defined.rate_limits(&sections(root::RATE_LIMITS)),
     };
     // With a part left out, warnings and tests would only echo the error.
     if !reader.has_errors() {

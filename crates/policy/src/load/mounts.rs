@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use url::Url;
 
+use super::keys::agent;
 use super::names::Definition;
 use super::reader::{Reader, Report};
 use super::yaml::Node;
@@ -53,16 +54,16 @@ pub(super) fn read(reader: &Reader, agents: &[Definition], listen: &Listen) -> V
 }
 
 fn written<'n>(agent: &Definition<'n>) -> &'n Node {
-    agent.body.get("path").or(agent.body.get("host")).unwrap_or(agent.key)
+    agent.body.get(agent::PATH).or(agent.body.get(agent::HOST)).unwrap_or(agent.key)
 }
 
 fn mount(reader: &Reader, agent: &Definition, listen: &Listen) -> Mount {
-    let hosted = agent.body.get("host").and_then(|node| {
+    let hosted = agent.body.get(agent::HOST).and_then(|node| {
         reader.scalar(node, "a host name, such as `invoices.example.com`", |text| {
             on_host(&listen.public_url, text)
         })
     });
-    let path = match agent.body.get("path").and_then(|node| Some((node, path(reader, node)?))) {
+    let path = match agent.body.get(agent::PATH).and_then(|node| Some((node, path(reader, node)?))) {
         Some((node, path)) => {
             let beside_defaults = path.starts_with("/agents/");
             if !beside_defaults && OWN_PATHS.iter().chain(&ALWAYS_TAKEN).any(|own| is_within(&path, own)) {
@@ -74,7 +75,7 @@ fn mount(reader: &Reader, agent: &Definition, listen: &Listen) -> Mount {
         None => {
             if !is_segment(agent.name)
                 && !gate_sanitize::has_hidden(agent.name)
-                && agent.body.get("path").is_none()
+                && agent.body.get(agent::PATH).is_none()
             {
                 Report::error(agent.key.at, format!("`{}` cannot be part of a URL as it is", agent.name))
                     .help("use ASCII letters, digits and `-._~`, or give the agent a `path`")

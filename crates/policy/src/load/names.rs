@@ -5,6 +5,7 @@ use gate_content::contract::Glob;
 use gate_sanitize::names::{mixes_scripts, skeleton};
 
 use super::reader::{Reader, Report};
+use super::shape::Key;
 use super::yaml::Node;
 use crate::scope::Selection;
 
@@ -21,8 +22,8 @@ pub(super) struct Names<'n> {
 }
 
 impl<'n> Names<'n> {
-    /// Gathers the maps called `section`, whose entries are each a `kind`.
-    pub(super) fn gather(reader: &Reader, files: &'n [Node], section: &str, kind: &'static str) -> Self {
+    /// Gathers the maps under `section`, whose entries are each a `kind`.
+    pub(super) fn gather(reader: &Reader, files: &'n [Node], section: Key, kind: &'static str) -> Self {
         let entries = files.iter().filter_map(|file| file.get(section)).flat_map(Node::entries);
         Self::new(reader, kind, entries.map(|(key, body)| (key, body)))
     }

@@ -17,11 +17,11 @@ use crate::diagnostic::{near_match, visible};
 use crate::{Diagnostic, Diagnostics, Place, Severity};
 
 /// Ten times what a policy of 1,000 agents, 10,000 callers and 10,000 rules needs.
-const LARGEST_FILE: u64 = 16 << 20;
+const MAX_FILE_SIZE: u64 = 16 << 20;
 /// Each hint compares a name with every other, so a file full of faults gets only so many.
 const MAX_HINTS: usize = 200;
 /// Lines longer than this, in bytes, are not quoted.
-const LONGEST_EXCERPT: usize = 1000;
+const MAX_EXCERPT_LENGTH: usize = 1000;
 
 pub(crate) struct Reader {
     pub(super) mode: Mode,
@@ -147,12 +147,7 @@ impl Reader {
 
     pub(super) fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         self.watch(path);
-        let mut bytes = Vec::new();
-        File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > LARGEST_FILE {
-            return Err(io::Error::other("the file is larger than 16 MiB"));
-        }
-        Ok(bytes)
+        read_file(path)
     }
 
     pub(super) fn read_text(&self, path: &Path) -> io::Result<String> {
@@ -214,6 +209,15 @@ impl Reader {
     }
 }
 
+pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_SIZE {
+        return Err(io::Error::other("the file is larger than 16 MiB"));
+    }
+    Ok(bytes)
+}
+
 /// The text of a file in UTF-8, or in whichever encoding its byte order mark names.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
@@ -224,9 +228,9 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
 fn split_line(text: &str, at: At) -> Option<[&str; 3]> {
     let is_break = |byte: u8| byte == b'\n' || byte == b'\r';
     let (head, tail) = text.split_at_checked(at.start)?;
-    let before = head.bytes().rev().take(LONGEST_EXCERPT).take_while(|byte| !is_break(*byte)).count();
-    let after = tail.bytes().take(LONGEST_EXCERPT).take_while(|byte| !is_break(*byte)).count();
-    if before + after >= LONGEST_EXCERPT {
+    let before = head.bytes().rev().take(MAX_EXCERPT_LENGTH).take_while(|byte| !is_break(*byte)).count();
+    let after = tail.bytes().take(MAX_EXCERPT_LENGTH).take_while(|byte| !is_break(*byte)).count();
+    if before + after >= MAX_EXCERPT_LENGTH {
         return None;
     }
     let (marked, rest) = tail.get(..after)?.split_at_checked(at.end.saturating_sub(at.start).min(after))?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gate_protocol::Operation;
 
+use super::keys::{rate_limit, rule};
 use super::names::Names;
 use super::reader::{Reader, Report};
 use super::yaml::Node;
@@ -38,7 +39,7 @@ impl Defined<'_> {
                 self.entry(section, |agents| self.rate_limit(section, agents, &mut repeats));
             let item = item?;
             if callers.indices(self.callers.list.len()).all(|caller| item.except.contains(caller))
-                && section.get("except").is_some()
+                && section.get(rate_limit::EXCEPT).is_some()
             {
                 Report::warning(
                     section.at,
@@ -53,15 +54,15 @@ impl Defined<'_> {
 
     fn check_names(&self, sections: &[&Node], kind: &'static str) {
         let named = sections.iter().filter_map(|section| {
-            Some((section.get("name").filter(|name| name.text().is_some())?, *section))
+            Some((section.get(rule::NAME).filter(|name| name.text().is_some())?, *section))
         });
         Names::new(self.reader, kind, named);
     }
 
     fn entry<T>(&self, section: &Node, item: impl FnOnce(&Selection) -> T) -> Entry<T> {
-        let agents = self.agent_names.select(self.reader, section.get("agents"));
+        let agents = self.agent_names.select(self.reader, section.get(rule::AGENTS));
         Entry {
-            callers: self.callers.select(self.reader, section.get("callers")),
+            callers: self.callers.select(self.reader, section.get(rule::CALLERS)),
             item: item(&agents),
             agents,
         }
@@ -69,41 +70,43 @@ impl Defined<'_> {
 
     fn rule(&self, section: &Node, agents: &Selection) -> Rule {
         let reader = self.reader;
-        let (allows, denies) = (section.get("allow").is_some(), section.get("deny").is_some());
+        let (allows, denies) = (section.get(rule::ALLOW).is_some(), section.get(rule::DENY).is_some());
         if !allows && !denies && section.text().is_none() {
             reader.error(section, "a rule needs `allow` or `deny`");
         }
-        for (key, _) in
-            ["any_task", "show_skills", "require_skill"].into_iter().filter_map(|key| section.entry(key))
+        for (key, _) in [rule::ANY_TASK, rule::SHOW_SKILLS, rule::REQUIRE_SKILL]
+            .into_iter()
+            .filter_map(|key| section.entry(key))
         {
             if denies && !allows {
                 reader.error(key, "this key goes with `allow`");
             }
         }
-        let observe = section.says("mode", "observe");
-        if let Some(mode) = section.get("mode").filter(|_| observe && allows) {
+        let observe = section.says(rule::MODE, "observe");
+        if let Some(mode) = section.get(rule::MODE).filter(|_| observe && allows) {
             Report::error(mode.at, "`mode: observe` is for rules that only deny")
                 .help("what no rule allows is always refused")
                 .to(reader);
         }
-        let mut skills = section.strings("show_skills");
+        let mut skills = section.strings(rule::SHOW_SKILLS);
         skills.sort();
         skills.dedup();
-        let require_skill = reader.flag(section, "require_skill");
-        if let Some((key, _)) = section.entry("require_skill").filter(|_| require_skill && skills.is_empty())
+        let require_skill = reader.flag(section, rule::REQUIRE_SKILL);
+        if let Some((key, _)) =
+            section.entry(rule::REQUIRE_SKILL).filter(|_| require_skill && skills.is_empty())
         {
             reader.error(key, "`require_skill` needs the skills, in `show_skills`");
         }
         let place = reader.label(section);
         Rule {
-            name: section.string("name").as_deref().unwrap_or(&place).into(),
+            name: section.string(rule::NAME).as_deref().unwrap_or(&place).into(),
             place,
-            allow: self.actions(section.list("allow"), agents),
-            deny: self.actions(section.list("deny"), agents),
+            allow: self.actions(section.list(rule::ALLOW), agents),
+            deny: self.actions(section.list(rule::DENY), agents),
             observe,
             grant: Grant {
-                any_task: reader.flag(section, "any_task"),
-                show_skills: section.get("show_skills").map(|_| skills.into()),
+                any_task: reader.flag(section, rule::ANY_TASK),
+                show_skills: section.get(rule::SHOW_SKILLS).map(|_| skills.into()),
                 require_skill,
             },
         }
@@ -117,29 +120,29 @@ impl Defined<'_> {
     ) -> Option<RateLimit> {
         let reader = self.reader;
         let except = section
-            .get("except")
+            .get(rate_limit::EXCEPT)
             .map_or(Selection::Only(Vec::new()), |list| self.callers.select(reader, Some(list)));
-        let mut actions = self.actions(section.list("operations"), agents);
-        actions.all |= section.get("operations").is_none();
-        let burst = section.get("burst").and_then(|node| reader.count(node)?.try_into().ok());
-        let rate = reader.rate(section.get("rate")?)?;
+        let mut actions = self.actions(section.list(rate_limit::OPERATIONS), agents);
+        actions.all |= section.get(rate_limit::OPERATIONS).is_none();
+        let burst = section.get(rate_limit::BURST).and_then(|node| reader.count(node)?.try_into().ok());
+        let rate = reader.rate(section.get(rate_limit::RATE)?)?;
         let per = [Per::Caller, Per::Agent]
             .into_iter()
-            .find(|per| section.says("per", per.as_str()))
+            .find(|per| section.says(rate_limit::PER, per.as_str()))
             .unwrap_or(Per::Principal);
-        let observe = section.says("mode", "observe");
+        let observe = section.says(rate_limit::MODE, "observe");
 
         // A bucket keeps its level while its entry keeps its name or, with no name, its scope.
-        let scope = ["callers", "agents", "operations"].map(|key| {
+        let scope = [rate_limit::CALLERS, rate_limit::AGENTS, rate_limit::OPERATIONS].map(|key| {
             let mut names = section.strings(key);
             names.sort();
             names.join(",")
         });
-        let known_as = section.string("name").unwrap_or_else(|| scope.join("\n"));
+        let known_as = section.string(rate_limit::NAME).unwrap_or_else(|| scope.join("\n"));
         let identity = format!("{known_as}\n{}\n{}\n{observe}", per.as_str(), rate.period.as_millis());
         let repeat = *repeats.entry(identity.clone()).and_modify(|count| *count += 1).or_default();
         Some(RateLimit {
-            name: section.string("name").unwrap_or_else(|| reader.label(section)).into(),
+            name: section.string(rate_limit::NAME).unwrap_or_else(|| reader.label(section)).into(),
             identity: digest(&format!("{identity}\n{repeat}")),
             except,
             actions,

@@ -1,7 +1,8 @@
-//! Reads the policy's own `tests`, and runs them through the code that judges live traffic.
+//! Reads the policy's own `tests`, and runs them through the code that decides live traffic.
 
 use serde_json::{Map, Value};
 
+use super::keys::{sample, test};
 use super::reader::Report;
 use super::rules::Defined;
 use super::schemas::read_document;
@@ -24,38 +25,43 @@ enum Sample {
 impl<'n> Test<'n> {
     pub(super) fn read(defined: &Defined<'n>, section: &'n Node) -> Option<Self> {
         let reader = defined.reader;
-        let index = section.get("agent").and_then(|node| defined.agent_names.find(reader, node));
+        let index = section.get(test::AGENT).and_then(|node| defined.agent_names.find(reader, node));
         let agent = index.and_then(|index| defined.agents.get(index));
-        if let (Some((key, _)), None) = (section.entry("issuer"), section.get("claims")) {
+        if let (Some((key, _)), None) = (section.entry(test::ISSUER), section.get(test::CLAIMS)) {
             reader.error(key, "`issuer` goes with `claims`");
         }
-        let sample = match reader.one_of(section, &["caller", "claims", "artifact"])? {
-            ("artifact", artifact) => {
-                reader.choice(section, &["artifact", "operation"]);
+        let sample = match reader.one_of(section, &[test::CALLER, test::CLAIMS, test::ARTIFACT])? {
+            (kind, artifact) if kind == test::ARTIFACT => {
+                reader.choice(section, &[test::ARTIFACT, test::OPERATION]);
                 if agent.is_some_and(|agent| agent.contracts.artifacts.is_none()) {
                     reader.error(artifact, "the agent has no `artifacts` to test this against");
                 }
-                Sample::Artifact { name: artifact.string("name"), part: part(defined, artifact)? }
+                Sample::Artifact { name: artifact.string(sample::NAME), part: part(defined, artifact)? }
             }
             (kind, node) => {
-                reader.one_of(section, &["operation"]);
+                reader.one_of(section, &[test::OPERATION]);
                 defined.actions(
-                    section.list("operation"),
+                    section.list(test::OPERATION),
                     &index.map_or(Selection::All, |index| Selection::Only(vec![index])),
                 );
-                let who =
-                    if kind == "caller" { callers(defined, node) } else { claims(defined, section, node)? };
-                Sample::Call { who, actions: section.strings("operation") }
+                let who = if kind == test::CALLER {
+                    callers(defined, node)
+                } else {
+                    claims(defined, section, node)?
+                };
+                Sample::Call { who, actions: section.strings(test::OPERATION) }
             }
         };
         Some(Self { section, agent: agent?, sample })
     }
 
     pub(super) fn run(&self, defined: &Defined, policy: &Policy) {
-        let expected = self.section.says("expect", "allow");
-        let name =
-            self.section.string("name").map_or_else(|| "test".to_owned(), |name| format!("test `{name}`"));
-        let judge = |what: &str, allowed: bool, why: &str| {
+        let expected = self.section.says(test::EXPECT, "allow");
+        let name = self
+            .section
+            .string(test::NAME)
+            .map_or_else(|| "test".to_owned(), |name| format!("test `{name}`"));
+        let expect = |what: &str, allowed: bool, why: &str| {
             if allowed != expected {
                 let outcome = if allowed { "allowed" } else { "denied" };
                 Report::error(self.section.at, format!("{name} failed: {what} is {outcome}"))
@@ -75,7 +81,7 @@ impl<'n> Test<'n> {
                 for action in self.agent.actions().filter(|action| listed(*action)) {
                     let what = format!("`{}` on `{}`", action.as_str(), self.agent.name);
                     match policy.explain(who, &self.agent.name, action.as_str()) {
-                        Ok(explanation) => judge(&what, explanation.allowed, &explanation.reason),
+                        Ok(explanation) => expect(&what, explanation.allowed, &explanation.reason),
                         Err(error) => defined.reader.error(self.section, error),
                     }
                 }
@@ -84,14 +90,14 @@ impl<'n> Test<'n> {
                 match gate_content::contract::validate_sample(
                     &self.agent.contracts,
                     self.agent.unicode,
-                    crate::Limits::default().content(),
+                    policy.limits.content(),
                     name.as_deref(),
                     part,
                 ) {
                     Ok(()) => {
-                        judge("the artifact", true, "it meets every entry of `artifacts` that it matches")
+                        expect("the artifact", true, "it meets every entry of `artifacts` that it matches")
                     }
-                    Err(refusal) => judge("the artifact", false, &refusal.cause),
+                    Err(refusal) => expect("the artifact", false, &refusal.cause),
                 }
             }
         }
@@ -104,11 +110,11 @@ fn callers(defined: &Defined, list: &Node) -> Who {
 }
 
 fn claims(defined: &Defined, section: &Node, claims: &Node) -> Option<Who> {
-    if let Some(node) = section.get("issuer") {
+    if let Some(node) = section.get(test::ISSUER) {
         defined.issuers.find(defined.reader, node)?;
     }
     Some(Who::Token {
-        issuer: section.string("issuer"),
+        issuer: section.string(test::ISSUER),
         claims: claims.json().as_object().cloned().unwrap_or_default(),
     })
 }
@@ -116,12 +122,17 @@ fn claims(defined: &Defined, section: &Node, claims: &Node) -> Option<Who> {
 /// The sample's one part, as A2A 1.0 spells it.
 fn part(defined: &Defined, artifact: &Node) -> Option<String> {
     let reader = defined.reader;
-    let (field, content) = match reader.one_of(artifact, &["data", "data_file", "text", "url"])? {
-        ("data", node) => ("data", node.json()),
-        ("data_file", node) => ("data", read_document(reader, node, &reader.path(node)?)?.json()),
-        (field, node) => (field, node.text()?.into()),
-    };
+    let (field, content) =
+        match reader.one_of(artifact, &[sample::DATA, sample::DATA_FILE, sample::TEXT, sample::URL])? {
+            (key, node) if key == sample::DATA => ("data", node.json()),
+            (key, node) if key == sample::DATA_FILE => {
+                ("data", read_document(reader, node, &reader.path(node)?)?.json())
+            }
+            (key, node) => (key.name, node.text()?.into()),
+        };
     let mut part = Map::from_iter([(field.to_owned(), content)]);
-    part.extend(artifact.string("media_type").map(|declared| ("mediaType".to_owned(), declared.into())));
+    part.extend(
+        artifact.string(sample::MEDIA_TYPE).map(|declared| ("mediaType".to_owned(), declared.into())),
+    );
     Some(Value::Object(part).to_string())
 }

@@ -8,13 +8,14 @@ use http::HeaderName;
 use url::{Host, Url};
 
 use super::reader::{Reader, Report};
+use super::shape::Key;
 use super::yaml::Node;
 use crate::Rate;
 
 /// Far enough for any setting, and near enough that adding it to a clock cannot overflow.
-const LONGEST_TIME: Duration = Duration::from_secs(10 * 366 * 86_400);
-const LARGEST_SIZE: u64 = 1 << 40;
-const LONGEST_NAME: usize = 128;
+const MAX_TIME: Duration = Duration::from_secs(10 * 366 * 86_400);
+const MAX_SIZE: u64 = 1 << 40;
+const MAX_NAME_LENGTH: usize = 128;
 
 impl Reader {
     /// Reads a scalar with `parse`, or says what was `expected`. The grammar reports all else.
@@ -34,13 +35,17 @@ impl Reader {
     }
 
     /// The flag under `key`, which is off unless it is set.
-    pub(super) fn flag(&self, section: &Node, key: &str) -> bool {
+    pub(super) fn flag(&self, section: &Node, key: Key) -> bool {
+        section.get(key).and_then(|node| self.boolean(node)).unwrap_or(false)
+    }
+
+    pub(super) fn boolean(&self, node: &Node) -> Option<bool> {
         let parse = |text: &str| match text.to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" => Some(true),
             "false" | "no" | "off" => Some(false),
             _ => None,
         };
-        section.get(key).and_then(|node| self.scalar(node, "`true` or `false`", parse)).unwrap_or(false)
+        self.scalar(node, "`true` or `false`", parse)
     }
 
     pub(crate) fn number(&self, node: &Node) -> Option<usize> {
@@ -58,7 +63,7 @@ impl Reader {
             // `4M` is binary to nginx and decimal to Kubernetes.
             let size: ByteSize =
                 text.parse().ok().filter(|_| !text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']))?;
-            size.as_u64().try_into().ok().filter(|_| (1..=LARGEST_SIZE).contains(&size.as_u64()))
+            size.as_u64().try_into().ok().filter(|_| (1..=MAX_SIZE).contains(&size.as_u64()))
         })
     }
 
@@ -140,25 +145,21 @@ impl Reader {
         let name = node.text().unwrap_or_default();
         if gate_sanitize::has_hidden(name) || name.contains(char::is_control) {
             self.error(node, format!("`{name}` has hidden characters"));
-        } else if !(1..=LONGEST_NAME).contains(&name.len())
+        } else if !(1..=MAX_NAME_LENGTH).contains(&name.len())
             || name.contains(['*', ','])
             || name.trim() != name
         {
             self.error(
                 node,
-                format!("a name has 1 to {LONGEST_NAME} bytes, with no `*`, `,` or space at either end"),
+                format!("a name has 1 to {MAX_NAME_LENGTH} bytes, with no `*`, `,` or space at either end"),
             );
         }
         name
     }
 
     /// The one of `keys` that `section` sets. It is an error to set several.
-    pub(super) fn choice<'n>(
-        &self,
-        section: &'n Node,
-        keys: &[&'static str],
-    ) -> Option<(&'static str, &'n Node)> {
-        let mut set = keys.iter().filter_map(|key| Some((*key, section.entry(key)?)));
+    pub(super) fn choice<'n>(&self, section: &'n Node, keys: &[Key]) -> Option<(Key, &'n Node)> {
+        let mut set = keys.iter().filter_map(|key| Some((*key, section.entry(*key)?)));
         let (first, (first_key, value)) = set.next()?;
         for (other, (key, _)) in set {
             Report::error(key.at, format!("`{other}` and `{first}` exclude each other"))
@@ -169,14 +170,11 @@ impl Reader {
     }
 
     /// As [`choice`](Self::choice), and it is an error to set none.
-    pub(super) fn one_of<'n>(
-        &self,
-        section: &'n Node,
-        keys: &[&'static str],
-    ) -> Option<(&'static str, &'n Node)> {
+    pub(super) fn one_of<'n>(&self, section: &'n Node, keys: &[Key]) -> Option<(Key, &'n Node)> {
         let chosen = self.choice(section, keys);
         if chosen.is_none() && section.text().is_none() {
-            self.error(section, format!("one of these is needed: {}", keys.join(", ")));
+            let names: Vec<_> = keys.iter().map(|key| key.name).collect();
+            self.error(section, format!("one of these is needed: {}", names.join(", ")));
         }
         chosen
     }
@@ -197,5 +195,5 @@ fn whole(text: &str) -> Option<u32> {
 
 fn time(text: &str) -> Option<Duration> {
     // The library reads `5M` as months, which nobody who writes it means.
-    humantime::parse_duration(&text.to_ascii_lowercase()).ok().filter(|time| *time <= LONGEST_TIME)
+    humantime::parse_duration(&text.to_ascii_lowercase()).ok().filter(|time| *time <= MAX_TIME)
 }

@@ -99,7 +99,7 @@ fn locate(document: &Node, pointer: &str) -> At {
     let mut node = document;
     for step in pointer.split('/').skip(1) {
         let by_index = || node.items().get(step.parse::<usize>().ok()?);
-        match node.get(&step.replace("~1", "/").replace("~0", "~")).or_else(by_index) {
+        match node.member(&step.replace("~1", "/").replace("~0", "~")).or_else(by_index) {
             Some(child) => node = child,
             None => break,
         }

@@ -6,7 +6,9 @@ use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::Mode;
+use super::keys::{self, secret};
 use super::reader::{Reader, Report};
+use super::shape::Key;
 use super::yaml::Node;
 
 impl Reader {
@@ -31,7 +33,7 @@ impl Reader {
     }
 
     fn secret_bytes(&self, node: &Node) -> Option<Vec<u8>> {
-        let (kind, source) = self.one_of(node, &["file", "env"])?;
+        let (kind, source) = self.one_of(node, &[secret::FILE, secret::ENV])?;
         let name = source.text()?;
         let shown = if is_plainly_a_name(kind, name) {
             format!("`{name}`")
@@ -42,7 +44,7 @@ impl Reader {
         if self.mode != Mode::Serve {
             return None;
         }
-        let bytes = if kind == "file" {
+        let bytes = if kind == secret::FILE {
             let bytes = self.ok(source, &format!("cannot read {shown}"), self.read(&self.path(source)?))?;
             let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
             bytes.strip_suffix(b"\r\n").or(bytes.strip_suffix(b"\n")).unwrap_or(bytes).to_vec()
@@ -79,13 +81,13 @@ impl Reader {
 
     /// The `cert` and `key` of `section`.
     pub(super) fn certified_key(&self, section: &Node) -> (Vec<u8>, Secret) {
-        let key = section.get("key").map_or_else(|| self.secret(None), |node| self.private_key(node));
-        (section.get("cert").map(|node| self.certificates(node)).unwrap_or_default(), key)
+        let key = section.get(keys::KEY).map_or_else(|| self.secret(None), |node| self.private_key(node));
+        (section.get(keys::CERT).map(|node| self.certificates(node)).unwrap_or_default(), key)
     }
 
     /// The `ca` of `section`.
     pub(super) fn authority(&self, section: &Node) -> Option<Vec<u8>> {
-        section.get("ca").map(|node| self.certificates(node))
+        section.get(keys::CA).map(|node| self.certificates(node))
     }
 
     /// A JWKS file. A check goes on without it, since it may be mounted only where the gateway runs.
@@ -108,13 +110,13 @@ impl Reader {
 
 /// People paste the secret where its variable or file belongs, so only what looks like
 /// `AGENT_TOKEN` or `secrets/agent.txt` is repeated in messages.
-fn is_plainly_a_name(kind: &str, name: &str) -> bool {
-    const LONGEST_WORD: usize = 15;
+pub(super) fn is_plainly_a_name(kind: Key, name: &str) -> bool {
+    const MAX_WORD_LENGTH: usize = 15;
     let is_word = |word: &str, is_letter: fn(&u8) -> bool| {
         let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
-        word.len() <= LONGEST_WORD && letters.as_bytes().iter().all(is_letter)
+        word.len() <= MAX_WORD_LENGTH && letters.as_bytes().iter().all(is_letter)
     };
-    if kind == "env" {
+    if kind == secret::ENV {
         name.split('_').all(|word| is_word(word, u8::is_ascii_uppercase))
     } else {
         (name.contains(['/', '.']) || name.bytes().all(|byte| byte.is_ascii_lowercase()))

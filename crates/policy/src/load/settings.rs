@@ -8,8 +8,10 @@ use rustls_pki_types::CertificateRevocationListDer;
 use url::Url;
 
 use super::Mode;
+use super::keys::{admin, cors, listen, otlp, root, secret, state, tls};
 use super::reader::{Reader, Report};
 use super::scalars::is_loopback;
+use super::secrets::is_plainly_a_name;
 use super::yaml::Node;
 use crate::{Admin, Cors, Limits, Listen, Otlp, Redis, ServerTls, State, Tls};
 
@@ -18,22 +20,22 @@ const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(std::net::Ipv4Addr::LO
 
 pub(super) fn listen(reader: &Reader, section: &Node) -> Listen {
     let address = address(reader, section);
-    let tls = match section.get("tls") {
+    let tls = match section.get(listen::TLS) {
         None => Tls::Off,
         Some(node) if node.text().is_some() => Tls::External,
         Some(node) => Tls::Own(server_tls(reader, node)),
     };
     if let (Tls::Off, false, Some(node)) =
-        (&tls, address.ip().to_canonical().is_loopback(), section.get("address"))
+        (&tls, address.ip().to_canonical().is_loopback(), section.get(listen::ADDRESS))
     {
         Report::error(node.at, "without `tls`, the address must be loopback")
             .help("add `tls: { cert: ..., key: ... }`, or `tls: external` if a mesh or balancer ends TLS")
             .to(reader);
     }
     let (public_url, base_path) = public_url(reader, section, address, &tls);
-    let relay_url = section.get("relay_url").and_then(|node| reader.base_url(node));
+    let relay_url = section.get(listen::RELAY_URL).and_then(|node| reader.base_url(node));
     let network = |text: &str| text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok();
-    let proxies = section.list("trusted_proxies").iter();
+    let proxies = section.list(listen::TRUSTED_PROXIES).iter();
     Listen {
         address,
         relay_url: relay_url
@@ -41,7 +43,7 @@ pub(super) fn listen(reader: &Reader, section: &Node) -> Listen {
         public_url,
         base_path,
         tls,
-        cors: section.get("cors").map(|node| cors(reader, node)),
+        cors: section.get(listen::CORS).map(|node| cors(reader, node)),
         trusted_proxies: proxies
             .filter_map(|node| reader.scalar(node, "an address or a network such as `10.0.0.0/8`", network))
             .collect(),
@@ -51,11 +53,11 @@ pub(super) fn listen(reader: &Reader, section: &Node) -> Listen {
 fn address(reader: &Reader, section: &Node) -> SocketAddr {
     let parse = |text: &str| text.replacen("localhost:", "127.0.0.1:", 1).parse().ok();
     let expected = "an IP address and port, such as `127.0.0.1:8080` or `0.0.0.0:8443`";
-    section.get("address").and_then(|node| reader.scalar(node, expected, parse)).unwrap_or(NO_ADDRESS)
+    section.get(listen::ADDRESS).and_then(|node| reader.scalar(node, expected, parse)).unwrap_or(NO_ADDRESS)
 }
 
 fn server_tls(reader: &Reader, section: &Node) -> ServerTls {
-    if let (Some((key, _)), None) = (section.entry("crl"), section.get("client_ca")) {
+    if let (Some((key, _)), None) = (section.entry(tls::CRL), section.get(tls::CLIENT_CA)) {
         reader.error(key, "`crl` needs `client_ca`");
     }
     let (cert, key) = reader.certified_key(section);
@@ -63,8 +65,8 @@ fn server_tls(reader: &Reader, section: &Node) -> ServerTls {
     ServerTls {
         cert,
         key,
-        client_ca: section.list("client_ca").iter().map(|node| reader.certificates(node)).collect(),
-        crl: section.list("crl").iter().map(crl).collect(),
+        client_ca: section.list(tls::CLIENT_CA).iter().map(|node| reader.certificates(node)).collect(),
+        crl: section.list(tls::CRL).iter().map(crl).collect(),
     }
 }
 
@@ -77,7 +79,7 @@ pub(super) fn client_trust(tls: &Tls) -> Option<ClientTrust> {
 /// The public URL and its path, each with no final slash.
 fn public_url(reader: &Reader, section: &Node, address: SocketAddr, tls: &Tls) -> (String, String) {
     let own_tls = matches!(tls, Tls::Own(_));
-    let Some(node) = section.get("public_url") else {
+    let Some(node) = section.get(listen::PUBLIC_URL) else {
         if address.ip().is_unspecified() || matches!(tls, Tls::External) {
             Report::error(section.at, "`public_url` is missing")
                 .help("cards need the URL that callers use")
@@ -104,7 +106,7 @@ fn cors(reader: &Reader, section: &Node) -> Cors {
     let expected = "one exact origin, such as `https://app.example.com`";
     Cors {
         origins: section
-            .list("origins")
+            .list(cors::ORIGINS)
             .iter()
             .filter_map(|node| reader.scalar(node, expected, origin))
             .collect(),
@@ -119,14 +121,14 @@ pub(super) fn admin(reader: &Reader, section: &Node, listen: &Listen) -> Admin {
     if same_host && address.port() != 0 && address.port() == listen.address.port() {
         reader.error(section, "the admin port must differ from the main port");
     }
-    Admin { address, token: section.get("token").map(|node| reader.header_secret(Some(node))) }
+    Admin { address, token: section.get(admin::TOKEN).map(|node| reader.header_secret(Some(node))) }
 }
 
 pub(super) fn state(reader: &Reader, root: &Node) -> State {
-    let section = root.get("state");
-    let chosen = section.and_then(|section| reader.choice(section, &["dir", "redis"]));
-    if let (Some(section), Some(("redis", node))) = (section, chosen) {
-        for key in ["signing_key", "secret_key"].into_iter().filter(|key| root.get(key).is_none()) {
+    let section = root.get(root::STATE);
+    let chosen = section.and_then(|section| reader.choice(section, &[state::DIR, state::REDIS]));
+    if let (Some(section), Some((_, node))) = (section, chosen.filter(|(key, _)| *key == state::REDIS)) {
+        for key in [root::SIGNING_KEY, root::SECRET_KEY].into_iter().filter(|key| root.get(*key).is_none()) {
             Report::error(node.at, format!("with `redis`, `{key}` is required"))
                 .help("every replica needs the same one")
                 .to(reader);
@@ -135,7 +137,7 @@ pub(super) fn state(reader: &Reader, root: &Node) -> State {
             return State::Redis(redis);
         }
     } else {
-        for (key, _) in ["password", "ca"].into_iter().filter_map(|key| section?.entry(key)) {
+        for (key, _) in [state::PASSWORD, state::CA].into_iter().filter_map(|key| section?.entry(key)) {
             reader.error(key, "this key goes with `redis`");
         }
     }
@@ -155,15 +157,15 @@ fn redis(reader: &Reader, section: &Node, node: &Node) -> Option<Redis> {
             .to(reader);
         return None;
     };
-    if let (Some((key, _)), "redis") = (section.entry("ca"), url.scheme()) {
+    if let (Some((key, _)), "redis") = (section.entry(state::CA), url.scheme()) {
         reader.error(key, "`ca` needs a `rediss://` URL");
     }
-    let password = section.get("password").map(|node| reader.secret(Some(node)));
+    let password = section.get(state::PASSWORD).map(|node| reader.secret(Some(node)));
     Some(Redis { url, password, ca: reader.authority(section) })
 }
 
 pub(super) fn otlp(reader: &Reader, section: &Node) -> Option<Otlp> {
-    let headers = section.get("headers").map_or(&[][..], Node::entries).iter();
+    let headers = section.get(otlp::HEADERS).map_or(&[][..], Node::entries).iter();
     let headers = headers
         .filter_map(|(name, value)| Some((reader.header_name(name)?, reader.header_secret(Some(value)))));
     let share = |text: &str| text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
@@ -171,11 +173,11 @@ pub(super) fn otlp(reader: &Reader, section: &Node) -> Option<Otlp> {
         headers: headers.collect(),
         ca: reader.authority(section),
         sample: section
-            .get("sample")
+            .get(otlp::SAMPLE)
             .and_then(|node| reader.scalar(node, "a number from 0 to 1", share))
             .unwrap_or(1.0),
-        service_name: section.string("service_name").unwrap_or_else(|| "a2a-gate".to_owned()),
-        endpoint: reader.base_url(section.get("endpoint")?)?,
+        service_name: section.string(otlp::SERVICE_NAME).unwrap_or_else(|| "a2a-gate".to_owned()),
+        endpoint: reader.base_url(section.get(otlp::ENDPOINT)?)?,
     })
 }
 
@@ -184,13 +186,13 @@ pub(super) fn limits(reader: &Reader, section: Option<&Node>) -> Limits {
     // HTTP/2 windows are 31 bits (RFC 9113, section 6.9.1), and hyper needs 8 KiB to buffer a request's head.
     let windows = 1..=(1 << 31) - 1;
     let ranges = [
-        ("http2_stream_window", limits.http2_stream_window, windows.clone()),
-        ("http2_connection_window", limits.http2_connection_window, windows),
-        ("connection_buffer", limits.connection_buffer, 8 << 10..=1 << 30),
-        ("header_size", limits.header_size, 1 << 10..=16 << 20),
-        ("header_count", limits.header_count, 1..=10_000),
-        ("message_size", limits.message_size, 1..=1 << 30),
-        ("json_depth", limits.json_depth, 1..=200),
+        (Limits::KEY.http2_stream_window, limits.http2_stream_window, windows.clone()),
+        (Limits::KEY.http2_connection_window, limits.http2_connection_window, windows),
+        (Limits::KEY.connection_buffer, limits.connection_buffer, 8 << 10..=1 << 30),
+        (Limits::KEY.header_size, limits.header_size, 1 << 10..=16 << 20),
+        (Limits::KEY.header_count, limits.header_count, 1..=10_000),
+        (Limits::KEY.message_size, limits.message_size, 1..=1 << 30),
+        (Limits::KEY.json_depth, limits.json_depth, 1..=200),
     ];
     for (key, value, range) in ranges {
         if let Some(node) = section.and_then(|section| section.get(key)).filter(|_| !range.contains(&value)) {
@@ -205,12 +207,12 @@ pub(super) fn signing_keys(reader: &Reader, root: &Node) -> Vec<Secret> {
         if node.text().is_some() { reader.private_key(node) } else { reader.secret(Some(node)) }
     };
     let usable = |key: &[Secret]| SigningKeys::from_pems(key).map(drop);
-    root.list("signing_key").iter().map(|node| checked(reader, node, read(node), usable)).collect()
+    root.list(root::SIGNING_KEY).iter().map(|node| checked(reader, node, read(node), usable)).collect()
 }
 
 pub(super) fn secret_keys(reader: &Reader, root: &Node) -> Vec<Secret> {
     let usable = |key: &[Secret]| SecretKeys::new(key).map(drop);
-    root.list("secret_key")
+    root.list(root::SECRET_KEY)
         .iter()
         .map(|node| checked(reader, node, reader.secret(Some(node)), usable))
         .collect()
@@ -229,13 +231,23 @@ fn checked(
 }
 
 /// Where each key for seals comes from, so that two policies can be compared without reading any.
-pub(super) fn seal_sources(root: &Node) -> Vec<String> {
-    let keys = root.list("secret_key").iter().flat_map(Node::entries);
-    let named: Vec<_> =
-        keys.filter_map(|(kind, name)| Some(format!("{} {}", kind.text()?, name.text()?))).collect();
+pub(super) fn seal_sources(reader: &Reader, root: &Node) -> Vec<String> {
+    let source = |node| {
+        let (kind, source) = reader.choice(node, secret::ALL)?;
+        let name = source.text()?;
+        // The key itself may have been pasted here.
+        Some(match is_plainly_a_name(kind, name) {
+            true => format!("{kind} {name}"),
+            false => format!(
+                "the {kind} whose name has BLAKE3 {:.12}",
+                blake3::hash(name.as_bytes()).to_hex().as_str()
+            ),
+        })
+    };
+    let named: Vec<_> = root.list(root::SECRET_KEY).iter().filter_map(source).collect();
     if !named.is_empty() {
         return named;
     }
-    let folder = root.get("state").and_then(|state| state.string("dir"));
+    let folder = root.get(root::STATE).and_then(|state| state.string(state::DIR));
     vec![format!("the key made in {}", folder.as_deref().unwrap_or("state"))]
 }

@@ -9,12 +9,13 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle};
 use serde_json::Value as Json;
 
 use super::reader::{Reader, Report};
+use super::shape::{Key, Shape};
 
 /// The most that a document may stand for once its aliases are written out, in values.
-const HEAVIEST: usize = 2_000_000;
+const MAX_WEIGHT: usize = 2_000_000;
 /// A long scalar weighs one more value for each run of this many bytes.
 const BYTES_PER_VALUE: usize = 32;
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// A place in a file that the [`Reader`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,12 +48,17 @@ pub(super) enum Value {
 }
 
 impl Node {
-    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+    pub(crate) fn get(&self, key: Key) -> Option<&Self> {
         self.entry(key).map(|(_, value)| value)
     }
 
-    pub(super) fn entry(&self, key: &str) -> Option<&(Self, Self)> {
-        self.entries().iter().find(|(name, _)| name.text() == Some(key))
+    pub(super) fn entry(&self, key: Key) -> Option<&(Self, Self)> {
+        self.entries().iter().find(|(name, _)| name.text() == Some(key.name))
+    }
+
+    /// A member of a document other than a policy, such as a schema.
+    pub(super) fn member(&self, name: &str) -> Option<&Self> {
+        self.entries().iter().find(|(key, _)| key.text() == Some(name)).map(|(_, value)| value)
     }
 
     pub(super) fn entries(&self) -> &[(Self, Self)] {
@@ -69,7 +75,7 @@ impl Node {
     }
 
     /// The items under `key`, if there is such a key.
-    pub(super) fn list(&self, key: &str) -> &[Self] {
+    pub(super) fn list(&self, key: Key) -> &[Self] {
         self.get(key).map_or(&[], Self::items)
     }
 
@@ -77,16 +83,17 @@ impl Node {
         if let Value::Scalar { text, .. } = &self.value { Some(text) } else { None }
     }
 
-    pub(super) fn string(&self, key: &str) -> Option<String> {
+    pub(super) fn string(&self, key: Key) -> Option<String> {
         self.get(key)?.text().map(str::to_owned)
     }
 
-    pub(super) fn strings(&self, key: &str) -> Vec<String> {
+    pub(super) fn strings(&self, key: Key) -> Vec<String> {
         self.list(key).iter().filter_map(Self::text).map(str::to_owned).collect()
     }
 
     /// Whether `key` is set to `word`.
-    pub(super) fn says(&self, key: &str, word: &str) -> bool {
+    pub(super) fn says(&self, key: Key, word: &str) -> bool {
+        debug_assert!(matches!(key.shape, Shape::Word(words) if words.contains(&word)));
         self.get(key).and_then(Self::text) == Some(word)
     }
 
@@ -199,14 +206,14 @@ impl Builder<'_> {
 
     fn add(&mut self, node: Node, anchor: usize, added_weight: usize) -> Result<(), Report> {
         self.weight += added_weight;
-        if self.weight > HEAVIEST {
+        if self.weight > MAX_WEIGHT {
             return Err(Report::error(
                 node.at,
                 "with its aliases written out, the file has over 2,000,000 values",
             ));
         }
-        if self.open.len() + node.depth > DEEPEST {
-            return Err(Report::error(node.at, format!("the file is nested more than {DEEPEST} deep")));
+        if self.open.len() + node.depth > MAX_DEPTH {
+            return Err(Report::error(node.at, format!("the file is nested more than {MAX_DEPTH} deep")));
         }
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());

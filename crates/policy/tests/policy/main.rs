@@ -4,9 +4,11 @@
 
 mod callers;
 mod contracts;
+mod diff;
 mod faults;
 mod files;
 mod mounts;
+mod open_issuers;
 mod rates;
 mod reidentify;
 mod review;

@@ -214,3 +214,17 @@ async fn each_callers_token_is_exchanged_for_one_of_its_own() {
     provider.answer("/token", 400, json!({ "error": "invalid_request" }));
     assert_eq!(bench.present(Call { seconds: 900, ..call(json!({})) }).await.unwrap_err().reason, Forbidden);
 }
+
+#[tokio::test]
+async fn an_exchanged_token_outlasts_a_reload_but_serves_no_other_client() {
+    let (provider, other) = (Provider::start(None).await, Provider::start(None).await);
+    let mut bench = None;
+    for (server, granted, sent) in
+        [(&provider, "one", "one"), (&provider, "two", "one"), (&other, "three", "three")]
+    {
+        grant(server, granted);
+        let next = Bench::new(&oauth("exchange", server), bench.as_ref());
+        assert_eq!(next.header("authorization", call(json!({}))).await, format!("Bearer {sent}"));
+        bench = Some(next);
+    }
+}

@@ -1,0 +1,40 @@
+//! Digests of the public files that a policy names, which ignore layout, comments and order.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use gate_identity::KeySet;
+use rustls_pki_types::pem::PemObject;
+use rustls_pki_types::{CertificateDer, CertificateRevocationListDer};
+
+use super::reader::{decode, read_file};
+use super::shape::Content;
+use crate::Agent;
+
+/// Nothing if the file cannot be read here, since it may be mounted only where the gateway runs.
+pub(super) fn of(path: &Path, content: Content, agent: Option<&Agent>) -> Option<blake3::Hash> {
+    let text = || path.is_file().then(|| decode(&read_file(path).ok()?))?;
+    match content {
+        Content::Certificates => of_pem::<CertificateDer>(&text()?),
+        Content::RevocationLists => of_pem::<CertificateRevocationListDer>(&text()?),
+        Content::PublicKeys => Some(of_set(KeySet::parse(text()?.as_bytes()).ok()?.descriptions())),
+        Content::Schema => {
+            let contracts = &agent?.contracts;
+            let artifacts =
+                contracts.artifacts.iter().flat_map(|all| &all.entries).map(|entry| &entry.contract);
+            let all = contracts.input.iter().chain(&contracts.follow_up).chain(artifacts);
+            let mut schemas = all.filter_map(|contract| contract.schema.as_ref());
+            schemas.find(|schema| schema.path == path).map(|schema| schema.digest.into())
+        }
+    }
+}
+
+fn of_pem<T: PemObject + AsRef<[u8]>>(text: &str) -> Option<blake3::Hash> {
+    T::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().ok().map(of_set)
+}
+
+fn of_set(items: impl IntoIterator<Item = impl AsRef<[u8]>>) -> blake3::Hash {
+    let digests: BTreeSet<[u8; 32]> =
+        items.into_iter().map(|item| blake3::hash(item.as_ref()).into()).collect();
+    blake3::hash(Vec::from_iter(digests).as_flattened())
+}
