@@ -16,7 +16,7 @@ pub use status::Status;
 pub use timeout::{format_timeout, parse_timeout};
 
 use self::schema::Rpc;
-use self::wire::{Reader, WireError};
+use self::wire::WireError;
 use crate::json::JsonLimits;
 use crate::{Method, Reason, Refusal, Version};
 
@@ -30,18 +30,6 @@ pub fn route(request_path: &str) -> Option<(Version, Method)> {
 /// The HTTP/2 path of a method, if that version has it in gRPC.
 pub fn path(version: Version, method: Method) -> Option<&'static str> {
     schema::rpc(version, method).map(|rpc| rpc.path)
-}
-
-/// The `tenant` of a request message, read without decoding the rest. `None` if it is absent or empty.
-pub fn tenant(version: Version, method: Method, message: &[u8]) -> Result<Option<&str>, Refusal> {
-    let Some(field) = rpc(version, method)?.request.iter().find(|field| field.name == "tenant") else {
-        return Ok(None);
-    };
-    let read = || {
-        let [tenant] = Reader::new(message).singular([field.number])?;
-        tenant.map(wire::Payload::text).transpose()
-    };
-    Ok(read().map_err(bad_request)?.filter(|tenant| !tenant.is_empty()))
 }
 
 /// A request message as ProtoJSON.
@@ -91,17 +79,17 @@ fn rpc(version: Version, method: Method) -> Result<Rpc, Refusal> {
     schema::rpc(version, method).ok_or_else(|| Reason::UnknownMethod.because("gRPC has no such method"))
 }
 
-fn bad_request(flaw: WireError) -> Refusal {
-    let reason = match flaw {
-        WireError::TooManyValues => Reason::TooLarge,
+fn bad_request(error: WireError) -> Refusal {
+    let reason = match error {
+        WireError::TooManyValues | WireError::TooManyEscapes => Reason::TooLarge,
         WireError::Malformed | WireError::NotUtf8 | WireError::Ambiguous | WireError::TooDeep => {
             Reason::InvalidRequest
         }
         WireError::NotFinite | WireError::BadTimestamp | WireError::Unfit => Reason::InvalidParams,
     };
-    reason.because(flaw.to_string())
+    reason.because(error.to_string())
 }
 
-fn bad_reply(flaw: WireError) -> Refusal {
-    Reason::InvalidReply.because(flaw.to_string())
+fn bad_reply(error: WireError) -> Refusal {
+    Reason::InvalidReply.because(error.to_string())
 }

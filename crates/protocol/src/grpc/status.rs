@@ -16,7 +16,7 @@ const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const DETAILS: HeaderName = HeaderName::from_static("grpc-status-details-bin");
 
 const UNKNOWN: u8 = 2;
-const HIGHEST_CODE: u8 = 16;
+const MAX_CODE: u8 = 16;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 /// Clients refuse trailers past 8 KiB by default. These two keep ours under that once encoded.
 const MAX_MESSAGE: usize = 1024;
@@ -48,7 +48,7 @@ impl Status {
         let code = codes.next()?.to_str().ok().and_then(|code| code.parse().ok());
         let message = trailers.get(MESSAGE).map(|text| percent_decode(text.as_bytes()).decode_utf8_lossy());
         Some(Self {
-            code: code.filter(|&code| code <= HIGHEST_CODE && codes.next().is_none()).unwrap_or(UNKNOWN),
+            code: code.filter(|&code| code <= MAX_CODE && codes.next().is_none()).unwrap_or(UNKNOWN),
             message: message.unwrap_or_default().into_owned(),
             details: trailers.get(DETAILS).and_then(read_details).map_or(Value::Null, Value::Array),
         })

@@ -15,10 +15,14 @@ use crate::json::JsonLimits;
 const EARLIEST_SECOND: i64 = -62_135_596_800;
 /// Doubles hold every whole number up to here.
 const EXACT_INTEGERS: f64 = (1_u64 << 53) as f64;
+/// JSON spells most control characters in six bytes. A message may have this many and a quarter of its
+/// length more, which keeps its text within three times its size and 1 MB.
+const SPARE_ESCAPES: usize = 200_000;
 
 pub(super) fn transcode(fields: Fields, message: &[u8], limits: JsonLimits) -> Result<Vec<u8>, WireError> {
     let mut out = Vec::with_capacity(message.len() + message.len().min(4096) + 128);
-    let mut printer = Printer { json: JsonWriter::new(&mut out), depth: limits.depth, values: limits.values };
+    let escapes = (message.len() > SPARE_ESCAPES).then_some(SPARE_ESCAPES + message.len() / 4);
+    let mut printer = Printer { json: JsonWriter::new(&mut out), depth: limits.depth, values: limits.values, escapes };
     printer.value(Kind::Message(fields), Payload::Delimited(message))?;
     printer.json.finish();
     Ok(out)
@@ -35,13 +39,15 @@ struct Printer<'a> {
     json: JsonWriter<'a>,
     depth: usize,
     values: usize,
+    /// `None` if the message is too short to have too many.
+    escapes: Option<usize>,
 }
 
 impl Printer<'_> {
     fn value(&mut self, kind: Kind, payload: Payload<'_>) -> Result<(), WireError> {
         self.count()?;
         match kind {
-            Kind::Text => self.json.write_str(payload.text()?)?,
+            Kind::Text => self.string(payload)?,
             Kind::Bytes => self.json.write_str(&BASE64_STANDARD.encode(payload.bytes()?))?,
             Kind::Bool => self.json.write_bool(payload.varint()? != 0)?,
             // Protobuf reads an `int32` or an enum from the low 32 bits.
@@ -109,7 +115,8 @@ impl Printer<'_> {
         self.json.start_object()?;
         while let Some(entry) = rest.element(number)? {
             let [key, value] = entry.message()?.singular([1, 2])?;
-            self.json.write_key(key.unwrap_or(Payload::EMPTY).text()?)?;
+            let key = self.text(key.unwrap_or(Payload::EMPTY))?;
+            self.json.write_key(key)?;
             self.value(kind, value.unwrap_or(Payload::EMPTY))?;
         }
         self.depth += 1;
@@ -126,12 +133,27 @@ impl Printer<'_> {
         }
         match chosen {
             Some((2, number)) => self.number(number.double()?),
-            Some((3, text)) => Ok(self.json.write_str(text.text()?)?),
+            Some((3, text)) => self.string(text),
             Some((4, flag)) => Ok(self.json.write_bool(flag.varint()? != 0)?),
             Some((5, object)) => self.map(1, Kind::Value, object.message()?),
             Some((6, list)) => self.list(1, Kind::Value, list.message()?),
             _ => Ok(self.json.write_null()?),
         }
+    }
+
+    fn string(&mut self, payload: Payload<'_>) -> Result<(), WireError> {
+        let text = self.text(payload)?;
+        Ok(self.json.write_str(text)?)
+    }
+
+    /// The text of a string or a key, whose long escapes are counted.
+    fn text<'p>(&mut self, payload: Payload<'p>) -> Result<&'p str, WireError> {
+        let text = payload.text()?;
+        if let Some(left) = &mut self.escapes {
+            let escapes = text.bytes().filter(|byte| *byte < b' ' && !matches!(byte, b'\t' | b'\n' | b'\r')).count();
+            *left = left.checked_sub(escapes).ok_or(WireError::TooManyEscapes)?;
+        }
+        Ok(text)
     }
 
     fn number(&mut self, number: f64) -> Result<(), WireError> {

@@ -1,7 +1,5 @@
 //! Protobuf's wire format, one field at a time.
 
-use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
-
 /// Why a message cannot be transcoded.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub(super) enum WireError {
@@ -19,6 +17,8 @@ pub(super) enum WireError {
     TooDeep,
     #[error("the message has too many values")]
     TooManyValues,
+    #[error("the message has too many control characters")]
+    TooManyEscapes,
     #[error("a value does not fit its protobuf field")]
     Unfit,
 }
@@ -127,7 +127,16 @@ impl<'a> Reader<'a> {
 
     #[inline]
     fn varint(&mut self) -> Result<u64, WireError> {
-        decode_varint(&mut self.0).map_err(|_| WireError::Malformed)
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = *self.0.split_off_first().ok_or(WireError::Malformed)?;
+            value |= u64::from(byte & 0x7F) << shift;
+            // The tenth byte has room for one bit.
+            if byte < if shift < 63 { 0x80 } else { 2 } {
+                return Ok(value);
+            }
+        }
+        Err(WireError::Malformed)
     }
 
     #[inline]
@@ -181,7 +190,7 @@ impl<'a> Writer<'a> {
             Some(byte) if length < 0x80 => *byte = length as u8,
             _ => {
                 self.long.push((open.start - 1, length));
-                self.growth += encoded_len_varint(length) - 1;
+                self.growth += varint_bytes(length).len() - 1;
             }
         }
     }
@@ -192,18 +201,22 @@ impl<'a> Writer<'a> {
         self.long.sort_unstable();
         for &(at, length) in self.long.iter().rev() {
             self.out.copy_within(at + 1..end, at + 1 + self.growth);
-            self.growth -= encoded_len_varint(length) - 1;
-            if let Some(mut room) = self.out.get_mut(at + self.growth..) {
-                encode_varint(length, &mut room);
-            }
+            self.growth -= varint_bytes(length).len() - 1;
+            self.out.iter_mut().skip(at + self.growth).zip(varint_bytes(length)).for_each(|(to, byte)| *to = byte);
             end = at;
         }
     }
 
     #[inline]
     fn push(&mut self, value: u64) {
-        if value < 0x80 { self.out.push(value as u8) } else { encode_varint(value, self.out) }
+        if value < 0x80 { self.out.push(value as u8) } else { self.out.extend(varint_bytes(value)) }
     }
+}
+
+/// Seven bits to a byte, the lowest first. The top bit says that another byte follows.
+fn varint_bytes(value: u64) -> impl ExactSizeIterator<Item = u8> {
+    let last = value.max(1).ilog2() / 7;
+    (0..last + 1).map(move |place| (value >> (7 * place)) as u8 & 0x7F | u8::from(place < last) << 7)
 }
 
 /// A nested message whose length is not known yet.

@@ -3,13 +3,9 @@
 //! It has three fields more, which the Python SDK sends: a part's `metadata`, a file's `name` and a card's
 //! `iconUrl`. The fields `request`, `msg` and `update` are all called `message` in JSON.
 
-use super::Kind::{Bool, Bytes, Enum, Int, Message, Struct, Text, Timestamp};
-use super::common::{
-    AGENT_CARD_SIGNATURE, AGENT_EXTENSION, AGENT_PROVIDER, API_KEY_SCHEME, CLIENT_CREDENTIALS_FLOW,
-    HTTP_AUTH_SCHEME, IMPLICIT_FLOW, MUTUAL_TLS_SCHEME, OPEN_ID_CONNECT_SCHEME, PASSWORD_FLOW, ROLES,
-    STRING_LIST,
-};
-use super::{Fields, choice, list, map, one};
+use super::field::Kind::{Bool, Bytes, Enum, Int, Message, Struct, Text, Timestamp};
+use super::common::*;
+use super::field::{Fields, choice, list, map, one};
 use crate::Method;
 
 /// The path, request and reply of a method.
@@ -18,15 +14,15 @@ pub(super) fn rpc(method: Method) -> Option<(&'static str, Fields, Fields)> {
         Method::Send => ("/a2a.v1.A2AService/SendMessage", SEND_MESSAGE_REQUEST, SEND_MESSAGE_RESPONSE),
         Method::Stream => ("/a2a.v1.A2AService/SendStreamingMessage", SEND_MESSAGE_REQUEST, STREAM_RESPONSE),
         Method::Get => ("/a2a.v1.A2AService/GetTask", GET_TASK_REQUEST, TASK),
-        Method::Cancel => ("/a2a.v1.A2AService/CancelTask", CANCEL_TASK_REQUEST, TASK),
+        Method::Cancel => ("/a2a.v1.A2AService/CancelTask", NAME_REQUEST, TASK),
         Method::Subscribe => {
-            ("/a2a.v1.A2AService/TaskSubscription", TASK_SUBSCRIPTION_REQUEST, STREAM_RESPONSE)
+            ("/a2a.v1.A2AService/TaskSubscription", NAME_REQUEST, STREAM_RESPONSE)
         }
         Method::PushCreate => {
             ("/a2a.v1.A2AService/CreateTaskPushNotificationConfig", CREATE_TASK_WEBHOOK_REQUEST, TASK_WEBHOOK)
         }
         Method::PushGet => {
-            ("/a2a.v1.A2AService/GetTaskPushNotificationConfig", GET_TASK_WEBHOOK_REQUEST, TASK_WEBHOOK)
+            ("/a2a.v1.A2AService/GetTaskPushNotificationConfig", NAME_REQUEST, TASK_WEBHOOK)
         }
         Method::PushList => (
             "/a2a.v1.A2AService/ListTaskPushNotificationConfig",
@@ -35,11 +31,13 @@ pub(super) fn rpc(method: Method) -> Option<(&'static str, Fields, Fields)> {
         ),
         Method::ExtendedCard => ("/a2a.v1.A2AService/GetAgentCard", &[], AGENT_CARD),
         Method::PushDelete => {
-            ("/a2a.v1.A2AService/DeleteTaskPushNotificationConfig", DELETE_TASK_WEBHOOK_REQUEST, &[])
+            ("/a2a.v1.A2AService/DeleteTaskPushNotificationConfig", NAME_REQUEST, &[])
         }
         Method::List | Method::Extension => return None,
     })
 }
+
+common_messages!();
 
 const SEND_MESSAGE_REQUEST: Fields = &[
     one(1, "message", Message(MESSAGE)),
@@ -89,21 +87,6 @@ const WEBHOOK: Fields = &[
 
 const AUTHENTICATION_INFO: Fields = &[list(1, "schemes", Text), one(2, "credentials", Text)];
 
-const SEND_MESSAGE_RESPONSE: Fields =
-    &[choice(1, "task", Message(TASK)), choice(2, "message", Message(MESSAGE))];
-
-const TASK: Fields = &[
-    one(1, "id", Text),
-    one(2, "contextId", Text),
-    one(3, "status", Message(TASK_STATUS)),
-    list(4, "artifacts", Message(ARTIFACT)),
-    list(5, "history", Message(MESSAGE)),
-    one(6, "metadata", Struct),
-];
-
-const TASK_STATUS: Fields =
-    &[one(1, "state", Enum(STATES)), one(2, "message", Message(MESSAGE)), one(3, "timestamp", Timestamp)];
-
 const ARTIFACT: Fields = &[
     one(1, "artifactId", Text),
     one(3, "name", Text),
@@ -111,13 +94,6 @@ const ARTIFACT: Fields = &[
     list(5, "parts", Message(PART)),
     one(6, "metadata", Struct),
     list(7, "extensions", Text),
-];
-
-const STREAM_RESPONSE: Fields = &[
-    choice(1, "task", Message(TASK)),
-    choice(2, "message", Message(MESSAGE)),
-    choice(3, "statusUpdate", Message(TASK_STATUS_UPDATE_EVENT)),
-    choice(4, "artifactUpdate", Message(TASK_ARTIFACT_UPDATE_EVENT)),
 ];
 
 const TASK_STATUS_UPDATE_EVENT: Fields = &[
@@ -128,29 +104,15 @@ const TASK_STATUS_UPDATE_EVENT: Fields = &[
     one(5, "metadata", Struct),
 ];
 
-const TASK_ARTIFACT_UPDATE_EVENT: Fields = &[
-    one(1, "taskId", Text),
-    one(2, "contextId", Text),
-    one(3, "artifact", Message(ARTIFACT)),
-    one(4, "append", Bool),
-    one(5, "lastChunk", Bool),
-    one(6, "metadata", Struct),
-];
-
 const GET_TASK_REQUEST: Fields = &[one(1, "name", Text), one(2, "historyLength", Int)];
 
-const CANCEL_TASK_REQUEST: Fields = &[one(1, "name", Text)];
-
-const GET_TASK_WEBHOOK_REQUEST: Fields = &[one(1, "name", Text)];
-
-const DELETE_TASK_WEBHOOK_REQUEST: Fields = &[one(1, "name", Text)];
+/// A request that only names a task or a webhook.
+const NAME_REQUEST: Fields = &[one(1, "name", Text)];
 
 const CREATE_TASK_WEBHOOK_REQUEST: Fields =
     &[one(1, "parent", Text), one(2, "configId", Text), one(3, "config", Message(TASK_WEBHOOK))];
 
 const TASK_WEBHOOK: Fields = &[one(1, "name", Text), one(2, "pushNotificationConfig", Message(WEBHOOK))];
-
-const TASK_SUBSCRIPTION_REQUEST: Fields = &[one(1, "name", Text)];
 
 const LIST_TASK_WEBHOOK_REQUEST: Fields =
     &[one(1, "parent", Text), one(2, "pageSize", Int), one(3, "pageToken", Text)];
@@ -167,7 +129,7 @@ const AGENT_CARD: Fields = &[
     one(6, "documentationUrl", Text),
     one(7, "capabilities", Message(AGENT_CAPABILITIES)),
     map(8, "securitySchemes", Message(SCHEME)),
-    list(9, "security", Message(SECURITY)),
+    list(9, "security", Message(SECURITY_REQUIREMENT)),
     list(10, "defaultInputModes", Text),
     list(11, "defaultOutputModes", Text),
     list(12, "skills", Message(AGENT_SKILL)),
@@ -187,17 +149,6 @@ const AGENT_CAPABILITIES: Fields = &[
     list(3, "extensions", Message(AGENT_EXTENSION)),
 ];
 
-const SCHEME: Fields = &[
-    choice(1, "apiKeySecurityScheme", Message(API_KEY_SCHEME)),
-    choice(2, "httpAuthSecurityScheme", Message(HTTP_AUTH_SCHEME)),
-    choice(3, "oauth2SecurityScheme", Message(OAUTH2_SCHEME)),
-    choice(4, "openIdConnectSecurityScheme", Message(OPEN_ID_CONNECT_SCHEME)),
-    choice(5, "mtlsSecurityScheme", Message(MUTUAL_TLS_SCHEME)),
-];
-
-const OAUTH2_SCHEME: Fields =
-    &[one(1, "description", Text), one(2, "flows", Message(FLOWS)), one(3, "oauth2MetadataUrl", Text)];
-
 const FLOWS: Fields = &[
     choice(1, "authorizationCode", Message(AUTHORIZATION_CODE_FLOW)),
     choice(2, "clientCredentials", Message(CLIENT_CREDENTIALS_FLOW)),
@@ -212,8 +163,6 @@ const AUTHORIZATION_CODE_FLOW: Fields = &[
     map(4, "scopes", Text),
 ];
 
-const SECURITY: Fields = &[map(1, "schemes", Message(STRING_LIST))];
-
 const AGENT_SKILL: Fields = &[
     one(1, "id", Text),
     one(2, "name", Text),
@@ -222,7 +171,7 @@ const AGENT_SKILL: Fields = &[
     list(5, "examples", Text),
     list(6, "inputModes", Text),
     list(7, "outputModes", Text),
-    list(8, "security", Message(SECURITY)),
+    list(8, "security", Message(SECURITY_REQUIREMENT)),
 ];
 
 const STATES: &[&str] = &[

@@ -1,12 +1,8 @@
 //! The package `lf.a2a.v1`, of A2A 1.0.1.
 
-use super::Kind::{Bool, Bytes, Enum, Int, Message, Struct, Text, Timestamp, Value};
-use super::common::{
-    AGENT_CARD_SIGNATURE, AGENT_EXTENSION, AGENT_PROVIDER, API_KEY_SCHEME, CLIENT_CREDENTIALS_FLOW,
-    HTTP_AUTH_SCHEME, IMPLICIT_FLOW, MUTUAL_TLS_SCHEME, OPEN_ID_CONNECT_SCHEME, PASSWORD_FLOW, ROLES,
-    STRING_LIST,
-};
-use super::{Fields, choice, list, map, one, optional};
+use super::field::Kind::{Bool, Bytes, Enum, Int, Message, Struct, Text, Timestamp, Value};
+use super::common::*;
+use super::field::{Fields, choice, list, map, one, optional};
 use crate::Method;
 
 /// The path, request and reply of a method.
@@ -26,7 +22,7 @@ pub(super) fn rpc(method: Method) -> Option<(&'static str, Fields, Fields)> {
             ("/lf.a2a.v1.A2AService/CreateTaskPushNotificationConfig", TASK_WEBHOOK, TASK_WEBHOOK)
         }
         Method::PushGet => {
-            ("/lf.a2a.v1.A2AService/GetTaskPushNotificationConfig", GET_TASK_WEBHOOK_REQUEST, TASK_WEBHOOK)
+            ("/lf.a2a.v1.A2AService/GetTaskPushNotificationConfig", TASK_WEBHOOK_REQUEST, TASK_WEBHOOK)
         }
         Method::PushList => (
             "/lf.a2a.v1.A2AService/ListTaskPushNotificationConfigs",
@@ -37,11 +33,13 @@ pub(super) fn rpc(method: Method) -> Option<(&'static str, Fields, Fields)> {
             ("/lf.a2a.v1.A2AService/GetExtendedAgentCard", GET_EXTENDED_AGENT_CARD_REQUEST, AGENT_CARD)
         }
         Method::PushDelete => {
-            ("/lf.a2a.v1.A2AService/DeleteTaskPushNotificationConfig", DELETE_TASK_WEBHOOK_REQUEST, &[])
+            ("/lf.a2a.v1.A2AService/DeleteTaskPushNotificationConfig", TASK_WEBHOOK_REQUEST, &[])
         }
         Method::Extension => return None,
     })
 }
+
+common_messages!();
 
 const SEND_MESSAGE_REQUEST: Fields = &[
     one(1, "tenant", Text),
@@ -89,21 +87,6 @@ const TASK_WEBHOOK: Fields = &[
 
 const AUTHENTICATION_INFO: Fields = &[one(1, "scheme", Text), one(2, "credentials", Text)];
 
-const SEND_MESSAGE_RESPONSE: Fields =
-    &[choice(1, "task", Message(TASK)), choice(2, "message", Message(MESSAGE))];
-
-const TASK: Fields = &[
-    one(1, "id", Text),
-    one(2, "contextId", Text),
-    one(3, "status", Message(TASK_STATUS)),
-    list(4, "artifacts", Message(ARTIFACT)),
-    list(5, "history", Message(MESSAGE)),
-    one(6, "metadata", Struct),
-];
-
-const TASK_STATUS: Fields =
-    &[one(1, "state", Enum(STATES)), one(2, "message", Message(MESSAGE)), one(3, "timestamp", Timestamp)];
-
 const ARTIFACT: Fields = &[
     one(1, "artifactId", Text),
     one(2, "name", Text),
@@ -113,27 +96,11 @@ const ARTIFACT: Fields = &[
     list(6, "extensions", Text),
 ];
 
-const STREAM_RESPONSE: Fields = &[
-    choice(1, "task", Message(TASK)),
-    choice(2, "message", Message(MESSAGE)),
-    choice(3, "statusUpdate", Message(TASK_STATUS_UPDATE_EVENT)),
-    choice(4, "artifactUpdate", Message(TASK_ARTIFACT_UPDATE_EVENT)),
-];
-
 const TASK_STATUS_UPDATE_EVENT: Fields = &[
     one(1, "taskId", Text),
     one(2, "contextId", Text),
     one(3, "status", Message(TASK_STATUS)),
     one(4, "metadata", Struct),
-];
-
-const TASK_ARTIFACT_UPDATE_EVENT: Fields = &[
-    one(1, "taskId", Text),
-    one(2, "contextId", Text),
-    one(3, "artifact", Message(ARTIFACT)),
-    one(4, "append", Bool),
-    one(5, "lastChunk", Bool),
-    one(6, "metadata", Struct),
 ];
 
 const GET_TASK_REQUEST: Fields =
@@ -159,10 +126,7 @@ const LIST_TASKS_RESPONSE: Fields = &[
 
 const CANCEL_TASK_REQUEST: Fields = &[one(1, "tenant", Text), one(2, "id", Text), one(3, "metadata", Struct)];
 
-const GET_TASK_WEBHOOK_REQUEST: Fields =
-    &[one(1, "tenant", Text), one(2, "taskId", Text), one(3, "id", Text)];
-
-const DELETE_TASK_WEBHOOK_REQUEST: Fields =
+const TASK_WEBHOOK_REQUEST: Fields =
     &[one(1, "tenant", Text), one(2, "taskId", Text), one(3, "id", Text)];
 
 const SUBSCRIBE_TO_TASK_REQUEST: Fields = &[one(1, "tenant", Text), one(2, "id", Text)];
@@ -206,17 +170,6 @@ const AGENT_CAPABILITIES: Fields = &[
     optional(4, "extendedAgentCard", Bool),
 ];
 
-const SCHEME: Fields = &[
-    choice(1, "apiKeySecurityScheme", Message(API_KEY_SCHEME)),
-    choice(2, "httpAuthSecurityScheme", Message(HTTP_AUTH_SCHEME)),
-    choice(3, "oauth2SecurityScheme", Message(OAUTH2_SCHEME)),
-    choice(4, "openIdConnectSecurityScheme", Message(OPEN_ID_CONNECT_SCHEME)),
-    choice(5, "mtlsSecurityScheme", Message(MUTUAL_TLS_SCHEME)),
-];
-
-const OAUTH2_SCHEME: Fields =
-    &[one(1, "description", Text), one(2, "flows", Message(FLOWS)), one(3, "oauth2MetadataUrl", Text)];
-
 const FLOWS: Fields = &[
     choice(1, "authorizationCode", Message(AUTHORIZATION_CODE_FLOW)),
     choice(2, "clientCredentials", Message(CLIENT_CREDENTIALS_FLOW)),
@@ -239,8 +192,6 @@ const DEVICE_CODE_FLOW: Fields = &[
     one(3, "refreshUrl", Text),
     map(4, "scopes", Text),
 ];
-
-const SECURITY_REQUIREMENT: Fields = &[map(1, "schemes", Message(STRING_LIST))];
 
 const AGENT_SKILL: Fields = &[
     one(1, "id", Text),

@@ -1,8 +1,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::grpc::wire::Writer;
-use crate::grpc::{path, reply_from_json, reply_to_json, request_from_json, request_to_json, route, tenant};
+use crate::grpc::wire::{Reader, Writer};
+use crate::grpc::{path, reply_from_json, reply_to_json, request_from_json, request_to_json, route};
 use crate::json::{Document, JsonLimits};
 use crate::{Method, Reason, Version};
 
@@ -80,16 +80,6 @@ fn only_the_exact_paths_route() {
 }
 
 #[test]
-fn the_tenant_is_read_from_its_own_field() {
-    let message = [field(1, "one"), field(4, "four")].concat();
-    assert_eq!(tenant(Version::V1_0, Method::Get, &message), Ok(Some("one")));
-    assert_eq!(tenant(Version::V1_0, Method::PushList, &message), Ok(Some("four")));
-    assert_eq!(tenant(Version::V0_3, Method::Get, &message), Ok(None));
-    assert_eq!(tenant(Version::V1_0, Method::Get, &field(1, "")), Ok(None));
-    assert!(tenant(Version::V1_0, Method::Get, &message.repeat(2)).is_err());
-}
-
-#[test]
 fn nothing_has_two_readings() {
     let (task, text, url) = (field(3, "t"), field(1, "hi"), field(3, "https://example.com"));
     assert_eq!(read(&[&task, &field(5, &text)]), Ok(json!({"taskId": "t", "parts": [{"text": "hi"}]})));
@@ -150,6 +140,29 @@ fn limits_are_those_of_the_json_parser() {
 
     let deep = format!(r#"{{"metadata":{{"a":{}{}}}}}"#, "[".repeat(100_000), "]".repeat(100_000));
     assert_eq!(write(Method::Send, &deep), Err(Reason::InvalidRequest));
+}
+
+#[test]
+fn control_characters_cannot_multiply_a_message() {
+    let text = |c: &str, count| read(&[&field(5, field(1, c.repeat(count)))]).map(drop);
+    assert_eq!(text("\u{1}", 100_000), Ok(()));
+    assert_eq!(text("\u{1}", 1 << 20), Err(Reason::TooLarge));
+    assert_eq!(text("\n\"\t", 1 << 20), Ok(()));
+    let key = field(6, field(1, field(1, "\u{1}".repeat(1 << 20))));
+    assert_eq!(read(&[&key]), Err(Reason::TooLarge));
+}
+
+#[test]
+fn varints_of_every_width_read_back_and_overlong_ones_are_refused() {
+    let value_of = |bytes: &[u8]| Reader::new(bytes).field().ok()??.1.varint().ok();
+    for value in (0..64).flat_map(|bits| [(1 << bits) - 1, 1 << bits]).chain([u64::MAX]) {
+        let mut out = Vec::new();
+        Writer::new(&mut out).varint(1, value);
+        assert_eq!((value_of(&out), value_of(&out[..out.len() - 1])), (Some(value), None));
+    }
+    for end in [&[2][..], &[0x81, 0]] {
+        assert_eq!(value_of(&[&[8][..], &[0xFF; 9], end].concat()), None);
+    }
 }
 
 #[test]
