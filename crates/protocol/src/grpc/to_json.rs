@@ -22,7 +22,8 @@ const SPARE_ESCAPES: usize = 200_000;
 pub(super) fn transcode(fields: Fields, message: &[u8], limits: JsonLimits) -> Result<Vec<u8>, WireError> {
     let mut out = Vec::with_capacity(message.len() + message.len().min(4096) + 128);
     let escapes = (message.len() > SPARE_ESCAPES).then_some(SPARE_ESCAPES + message.len() / 4);
-    let mut printer = Printer { json: JsonWriter::new(&mut out), depth: limits.depth, values: limits.values, escapes };
+    let mut printer =
+        Printer { json: JsonWriter::new(&mut out), depth: limits.depth, values: limits.values, escapes };
     printer.value(Kind::Message(fields), Payload::Delimited(message))?;
     printer.json.finish();
     Ok(out)
@@ -150,7 +151,8 @@ impl Printer<'_> {
     fn text<'p>(&mut self, payload: Payload<'p>) -> Result<&'p str, WireError> {
         let text = payload.text()?;
         if let Some(left) = &mut self.escapes {
-            let escapes = text.bytes().filter(|byte| *byte < b' ' && !matches!(byte, b'\t' | b'\n' | b'\r')).count();
+            let escapes =
+                text.bytes().filter(|byte| *byte < b' ' && !matches!(byte, b'\t' | b'\n' | b'\r')).count();
             *left = left.checked_sub(escapes).ok_or(WireError::TooManyEscapes)?;
         }
         Ok(text)

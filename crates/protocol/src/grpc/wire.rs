@@ -202,7 +202,11 @@ impl<'a> Writer<'a> {
         for &(at, length) in self.long.iter().rev() {
             self.out.copy_within(at + 1..end, at + 1 + self.growth);
             self.growth -= varint_bytes(length).len() - 1;
-            self.out.iter_mut().skip(at + self.growth).zip(varint_bytes(length)).for_each(|(to, byte)| *to = byte);
+            self.out
+                .iter_mut()
+                .skip(at + self.growth)
+                .zip(varint_bytes(length))
+                .for_each(|(to, byte)| *to = byte);
             end = at;
         }
     }

@@ -1,35 +1,87 @@
-//! Asks one replica for its card.
+//! The health check of one agent: resolves its hosts, and asks each replica for its card.
 
 use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
+use foldhash::HashMap;
+use futures_util::{StreamExt, stream};
+use gate_policy::{Agent, Limits};
 use gate_protocol::{Reason, Version};
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use url::{Host, Position, Url};
 
-use super::target::{Failure, Target};
-use super::{AgentBody, Replica, Upstream, http1};
-use crate::net::budget::{inflate, read_body};
-
-/// Real cards are a few kilobytes, and each one stays in memory.
-pub(super) const CARD_SIZE: usize = 1 << 20;
+use super::cards::MAX_CARD_BYTES;
+use super::client::{self, ClientTls, Failure, Target};
+use super::credentials::Credentials;
+use super::replica::{Replica, Replicas};
+use crate::net::budget::{Budget, inflate, read_body};
 
 /// Time for an agent to send its card, once connected.
 const CARD_TIMEOUT: Duration = Duration::from_secs(5);
+/// Replicas that are checked at a time. A name may resolve to thousands.
+const MAX_CONCURRENT: usize = 32;
+/// Different cards that one check keeps. Even during a rollout there are two or three.
+const MAX_DISTINCT_CARDS: usize = 8;
 
-impl Upstream {
+/// What one check of an agent needs.
+pub(super) struct Prober<'a> {
+    pub(super) agent: &'a Agent,
+    pub(super) tls: &'a Arc<ClientTls>,
+    pub(super) limits: &'a Limits,
+    pub(super) credentials: &'a Credentials,
+    pub(super) budget: &'a Arc<Budget>,
+}
+
+impl Prober<'_> {
+    /// Resolves each URL again. One that fails keeps its last addresses, and the failure is returned.
+    pub(super) async fn find_replicas(&self, replicas: &ArcSwap<Replicas>) -> Option<String> {
+        let before = replicas.load_full();
+        let (mut found, mut failure) = (HashMap::default(), None);
+        for url in &self.agent.urls {
+            match self.resolve(url).await {
+                Ok(addresses) if addresses.is_empty() || addresses == before.addresses_of(url) => {}
+                Ok(addresses) => drop(found.insert(url, addresses)),
+                Err(cause) => failure = Some(cause),
+            }
+        }
+        if !found.is_empty() {
+            let addresses = |url: &_| found.get(url).cloned().unwrap_or_else(|| before.addresses_of(url));
+            replicas.store(Arc::new(before.with(self.agent, self.tls, addresses)));
+        }
+        failure
+    }
+
+    /// The different cards that arrived, in the replicas' order and not yet verified, and the most
+    /// telling failure.
+    pub(super) async fn fetch_cards(&self, replicas: &Replicas) -> (Vec<Bytes>, Option<String>) {
+        let probes = Vec::from_iter(replicas.iter().map(|replica| self.probe(replica)));
+        let mut outcomes = pin!(stream::iter(probes).buffered(MAX_CONCURRENT));
+        let (mut cards, mut failures) = (Vec::new(), Vec::new());
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                Ok(card) if cards.len() < MAX_DISTINCT_CARDS && !cards.contains(&card) => cards.push(card),
+                Ok(_) => {}
+                Err(failure) => failures.push(failure),
+            }
+        }
+        let failure = failures.into_iter().max_by_key(|failure| failure.maybe_sent);
+        (cards, failure.map(|failure| failure.refusal.cause.into_owned()))
+    }
+
     /// The addresses of `url`'s host, in a fixed order.
-    pub(super) async fn resolve(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
+    async fn resolve(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
         let port = url.port_or_known_default().unwrap_or_default();
         let name = match url.host() {
             Some(Host::Ipv4(address)) => return Ok(vec![(address, port).into()]),
             Some(Host::Ipv6(address)) => return Ok(vec![(address, port).into()]),
             _ => url.host_str().unwrap_or_default(),
         };
-        let lookup =
-            tokio::time::timeout(self.shared.limits.connect_timeout, tokio::net::lookup_host((name, port)));
+        let lookup = tokio::time::timeout(self.limits.connect_timeout, tokio::net::lookup_host((name, port)));
         let found = lookup.await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let mut addresses: Vec<_> = found.map_err(|error| format!("resolving {name}: {error}"))?.collect();
         addresses.sort_unstable();
@@ -37,27 +89,27 @@ impl Upstream {
         Ok(addresses)
     }
 
-    /// The card's bytes, not yet judged.
-    pub(super) async fn probe(&self, replica: &Replica) -> Result<Bytes, Failure> {
-        let limit = self.shared.limits.connect_timeout + CARD_TIMEOUT;
+    async fn probe(&self, replica: &Replica) -> Result<Bytes, Failure> {
+        let limit = self.limits.connect_timeout + CARD_TIMEOUT;
         let fetched = tokio::time::timeout(limit, self.fetch(replica)).await;
-        fetched.unwrap_or_else(|_| Err(unanswered("the card did not arrive in time")))
+        let outcome = fetched.unwrap_or_else(|_| Err(unanswered("the card did not arrive in time")));
+        replica.record_http(outcome.as_ref().map(drop));
+        outcome
     }
 
     async fn fetch(&self, replica: &Replica) -> Result<Bytes, Failure> {
-        let agent = &self.agent;
+        let agent = self.agent;
         let Some(card_url) = &agent.card_url else { return self.fetch_well_known(replica).await };
         let path = &card_url[Position::BeforePath..Position::AfterQuery];
         if agent.urls.iter().any(|url| url.origin() == card_url.origin()) {
             return self.get(&replica.http, path, self.credential().await?).await;
         }
         // The card says nothing of this replica's health, so at least see that it takes connections.
-        let connected = replica.http.connect(async |_| Ok::<_, String>(())).await;
-        connected.map_err(|refusal| Failure { maybe_sent: false, refusal, unsent: None })?;
+        replica.http.connect(async |_| Ok::<_, String>(())).await.map_err(Failure::unconnected)?;
         let own_host = agent.urls.iter().any(|url| url.host() == card_url.host());
         let headers = if own_host { self.credential().await? } else { HeaderMap::new() };
         let target =
-            self.link.target(card_url, None).ok_or_else(|| unanswered("card_url has no usable host"))?;
+            self.tls.target(card_url, None).ok_or_else(|| unanswered("card_url has no usable host"))?;
         self.get(&target, path, headers).await.map_err(|failure| Failure { maybe_sent: true, ..failure })
     }
 
@@ -78,46 +130,51 @@ impl Upstream {
 
     async fn credential(&self) -> Result<HeaderMap, Failure> {
         let mut headers = HeaderMap::new();
-        let presented = self.shared.credentials.present(&self.agent, None, &mut headers).await;
+        let presented = self.credentials.present(self.agent, None, &mut headers).await;
         presented.map_err(|refusal| unanswered(refusal.cause))?;
         Ok(headers)
     }
 
     async fn get(&self, target: &Target, path: &str, mut headers: HeaderMap) -> Result<Bytes, Failure> {
-        let fault = |what: &dyn std::fmt::Display| unanswered(format!("GET {path}: {what}"));
+        let failed = |what: &dyn std::fmt::Display| unanswered(format!("GET {path}: {what}"));
         // A JavaScript agent signs only the card that it serves for 1.0.
         let version = self.agent.protocol.iter().max().unwrap_or(&Version::V1_0);
         headers.insert("a2a-version", HeaderValue::from_static(version.as_str()));
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let mut request = Request::get(path).body(Default::default()).map_err(|error| fault(&error))?;
+        let mut request = Request::get(path).body(Default::default()).map_err(|error| failed(&error))?;
         *request.headers_mut() = headers;
 
-        let (head, body) = http1::probe(target, request).await?.into_parts();
+        let (head, body) = client::send_on_new(target, request).await?.into_parts();
         if head.status == StatusCode::UNAUTHORIZED {
-            self.shared.credentials.rejected(&self.agent);
+            self.credentials.rejected(self.agent);
         }
         if head.status != StatusCode::OK {
-            return Err(fault(&head.status));
+            return Err(failed(&head.status));
         }
-        let mut lease =
-            self.shared.budget.admit(&self.shared.limits, &self.agent.name).map_err(|it| fault(&it))?;
-        let mut card = read_body(AgentBody::http1(body), CARD_SIZE, CARD_TIMEOUT, &mut lease).await;
+        let mut lease = self.budget.admit(self.limits, &self.agent.name).map_err(|it| failed(&it))?;
+        let mut card = read_body(body, MAX_CARD_BYTES, CARD_TIMEOUT, &mut lease).await;
         if head
             .headers
             .get(CONTENT_ENCODING)
             .is_some_and(|coding| coding.as_bytes().eq_ignore_ascii_case(b"gzip"))
         {
-            card = card.and_then(|packed| inflate(&packed, CARD_SIZE, &mut lease));
+            card = card.and_then(|packed| inflate(&packed, MAX_CARD_BYTES, &mut lease));
         }
-        let card = card.map_err(|error| fault(&error.of_reply().cause))?;
+        let card = card.map_err(|error| failed(&error.of_reply().cause))?;
         // Many web frameworks answer any path with a page.
         if !card.trim_ascii_start().starts_with(b"{") {
-            return Err(fault(&"the answer is not a JSON object"));
+            return Err(failed(&"the answer is not a JSON object"));
         }
         // A copy, so that a kept card does not keep the connection's buffer.
         Ok(Bytes::copy_from_slice(&card))
     }
+}
+
+/// Sees whether each replica's gRPC port answers.
+pub(super) async fn check_grpc(replicas: &Replicas) {
+    let checks = Vec::from_iter(replicas.iter().map(|replica| replica.check_grpc()));
+    stream::iter(checks).buffer_unordered(MAX_CONCURRENT).collect().await
 }
 
 /// A replica that takes connections, but gave no card.

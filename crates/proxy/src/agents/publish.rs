@@ -1,25 +1,26 @@
 //! The cards that callers get: one view for each set of rights, signed by the gateway.
 
-mod discovery;
-mod view;
-
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use gate_identity::SigningKeys;
 use gate_policy::{Agent, Caller, Permit, Policy};
-use gate_protocol::card::Layout;
-use gate_protocol::{Dialect, Refusal};
+use gate_protocol::card::{Capabilities, Card, Layout};
+use gate_protocol::{Binding, Dialect, Operation, Reason, Refusal, Version};
 use gate_sanitize::Cleaner;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LAST_MODIFIED, VARY};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use tokio::time::{Instant, timeout_at};
 
-pub(crate) use view::{CardViewKey, Served};
-
-use crate::agents::{KnownCard, Upstreams};
+use super::cards::{CardView, KnownCard, SignedCard};
+use super::upstreams::Upstreams;
 
 /// Short, so that callers soon see a new policy. Only the caller's own cache may keep a card.
 const CACHING: &str = "private, max-age=60";
+/// How long a listing just after a start waits, in all, for agents' first cards.
+const DISCOVERY_WAIT: Duration = Duration::from_secs(2);
 
 /// The parts of one snapshot that cards are made from.
 #[derive(Clone, Copy)]
@@ -43,15 +44,15 @@ impl Cards<'_> {
         headers: &HeaderMap,
     ) -> Result<Response<Bytes>, Refusal> {
         let known = self.upstreams.of(agent)?.card().await?;
-        let served = self.public(caller, agent, permit, &known)?;
-        let mut response = json_response(served.body.clone());
-        if is_current(headers, &served.etag) {
+        let signed = self.public(caller, agent, permit, &known)?;
+        let mut response = json_response(signed.body.clone());
+        if is_current(headers, &signed.etag) {
             *response.status_mut() = StatusCode::NOT_MODIFIED;
             *response.body_mut() = Bytes::new();
             response.headers_mut().remove(CONTENT_TYPE);
         }
-        response.headers_mut().insert(ETAG, served.etag.clone());
-        response.headers_mut().insert(LAST_MODIFIED, served.modified.clone());
+        response.headers_mut().insert(ETAG, signed.etag.clone());
+        response.headers_mut().insert(LAST_MODIFIED, signed.modified.clone());
         Ok(response)
     }
 
@@ -68,9 +69,32 @@ impl Cards<'_> {
     ) -> Result<String, Refusal> {
         let upstream = self.upstreams.of(agent)?;
         let known = upstream.card().await?;
-        let card = upstream.judge_extended(&known, source, cleaner)?;
-        let sight = self.sight(caller, agent, permit, &known, &card)?;
-        Ok(self.sign(agent, &card, &sight, Layout::extended(dialect))?.to_string())
+        let card = upstream.verify_extended(&known, source, cleaner)?;
+        let view = self.view(caller, agent, permit, &known, &card)?;
+        Ok(view.sign(self.policy, self.keys, agent, &card, Layout::extended(dialect))?.to_string())
+    }
+
+    /// Answers `GET /agents` with the cards that `caller` may read, in the order of the agents' names. Each `tag` in `query` must be on a skill
+    /// that the caller sees. An agent with no card yet is left out.
+    pub async fn discover(&self, caller: &Caller, query: Option<&str>) -> Result<Response<Bytes>, Refusal> {
+        let pairs = url::form_urlencoded::parse(query.unwrap_or_default().as_bytes());
+        let wanted: BTreeSet<_> =
+            pairs.filter(|(key, _)| key == "tag").map(|(_, tag)| tag.to_lowercase()).collect();
+
+        let deadline = Instant::now() + DISCOVERY_WAIT;
+        let mut cards = Vec::new();
+        for agent in &self.policy.agents {
+            // With many agents this is long work, on a thread that other calls share.
+            tokio::task::coop::consume_budget().await;
+            if let Ok(permit) = self.policy.authorize(caller, agent, Operation::Card.into())
+                && let Ok(Some(known)) = timeout_at(deadline, self.upstreams.of(agent)?.card_if_up()).await
+                && let Ok(signed) = self.public(caller, agent, &permit, &known)
+                && wanted.is_subset(&signed.tags)
+            {
+                cards.push(signed.body.clone());
+            }
+        }
+        Ok(json_response([b"{\"agents\":[", cards.join(&b',').as_slice(), b"]}"].concat().into()))
     }
 
     fn public(
@@ -79,9 +103,50 @@ impl Cards<'_> {
         agent: &Agent,
         permit: &Permit,
         known: &KnownCard,
-    ) -> Result<Arc<Served>, Refusal> {
-        known.view(self.sight(caller, agent, permit, known, &known.card)?, |sight| {
-            Served::new(&self.sign(agent, &known.card, sight, Layout::public(&sight.dialects))?, known.since)
+    ) -> Result<Arc<SignedCard>, Refusal> {
+        known.views.get_or_sign(self.view(caller, agent, permit, known, &known.card)?, |view| {
+            let layout = Layout::public(&view.dialects);
+            SignedCard::new(&view.sign(self.policy, self.keys, agent, &known.card, layout)?, known.since)
+        })
+    }
+
+    /// What `caller` may see of `card`.
+    fn view(
+        &self,
+        caller: &Caller,
+        agent: &Agent,
+        permit: &Permit,
+        known: &KnownCard,
+        card: &Card,
+    ) -> Result<CardView, Refusal> {
+        // A 0.3 gRPC call has no tenant, so it finds its agent only by host or for want of another.
+        let alone = || self.upstreams.only_grpc().is_some_and(|only| only.index == agent.index);
+        let routed = |dialect: &Dialect| {
+            *dialect != Dialect::new(Version::V0_3, Binding::Grpc) || agent.host.is_some() || alone()
+        };
+        let dialects: Vec<_> = known.dialects().filter(routed).collect();
+        if dialects.is_empty() {
+            return Err(Reason::AgentUnreachable
+                .because("the agent serves only 0.3 gRPC, and needs a `host` of its own"));
+        }
+        let may = |operation: Operation| self.policy.authorize(caller, agent, operation.into()).is_ok();
+        let capabilities = Capabilities {
+            streaming: known.streaming && (may(Operation::Send) || may(Operation::Subscribe)),
+            push: known.push && !agent.webhooks.is_empty() && may(Operation::Push),
+            extended: known.extended && may(Operation::ExtendedCard),
+        };
+        let listed = |id: &String| permit.show_skills().is_none_or(|shown| shown.binary_search(id).is_ok());
+        let shown = |name: &str| self.upstreams.directory().objection(agent, name).is_none();
+        let skills = card
+            .skills
+            .iter()
+            .enumerate()
+            .filter(|(_, skill)| listed(&skill.id) && shown(&skill.id) && shown(&skill.name));
+        Ok(CardView {
+            dialects,
+            capabilities,
+            shows_name: shown(&card.name),
+            skills: skills.map(|(place, _)| place).collect(),
         })
     }
 }

@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 use gate_identity::ReplicaTag;
 use gate_policy::Agent;
+use gate_protocol::Binding;
 use http::Response;
+use parking_lot::Mutex;
 use pingora_ketama::{Bucket, Continuum, DEFAULT_POINT_MULTIPLE};
 use url::Url;
 
-use super::target::{AgentRequest, Failure, Target};
-use super::tls::ClientTls;
-use super::{AgentBody, http1, http2};
+use super::client::{self, AgentBody, AgentRequest, ClientTls, Failure, Target};
 
 /// A busy agent may miss one check. One that cannot be connected to is ejected at once.
 const MISSES_TO_EJECT: u8 = 2;
@@ -39,9 +39,11 @@ pub struct Replica {
     pub(super) http: Target,
     grpc_url: Url,
     grpc: Target,
-    link: Arc<ClientTls>,
+    tls: Arc<ClientTls>,
     /// Checks missed in a row. A replica counts as ejected until it has passed one.
     misses: AtomicU8,
+    /// Whether its gRPC port answered when last tried. Until then, gRPC goes by `misses`.
+    grpc_answers: Mutex<Option<bool>>,
 }
 
 /// How one replica is.
@@ -49,7 +51,7 @@ pub struct Replica {
 pub struct ReplicaHealth {
     /// Its address.
     pub address: SocketAddr,
-    /// Whether it gets new work.
+    /// Whether it gets new work over HTTP.
     pub up: bool,
 }
 
@@ -58,9 +60,10 @@ impl Replica {
         url: &Url,
         grpc_url: &Url,
         address: SocketAddr,
-        link: &Arc<ClientTls>,
-        misses: u8,
+        tls: &Arc<ClientTls>,
+        before: Option<&Self>,
     ) -> Option<Self> {
+        let same_grpc = before.filter(|before| before.grpc_url == *grpc_url);
         let same_host = grpc_url.host() == url.host();
         let grpc_address = SocketAddr::new(address.ip(), grpc_url.port_or_known_default()?);
         // Seals carry the tag, so this text must never change. It has the host, since several
@@ -70,11 +73,12 @@ impl Replica {
             tag,
             url: url.clone(),
             address,
-            http: link.target(url, Some(address))?,
+            http: tls.target(url, Some(address))?,
             grpc_url: grpc_url.clone(),
-            grpc: link.grpc_target(grpc_url, same_host.then_some(grpc_address))?,
-            link: link.clone(),
-            misses: misses.into(),
+            grpc: tls.grpc_target(grpc_url, same_host.then_some(grpc_address))?,
+            tls: tls.clone(),
+            misses: before.map_or(MISSES_TO_EJECT, |before| before.misses.load(Relaxed)).into(),
+            grpc_answers: same_grpc.and_then(|before| *before.grpc_answers.lock()).into(),
         })
     }
 
@@ -83,39 +87,44 @@ impl Replica {
         self.tag
     }
 
-    /// Sends a request once, in HTTP/2 for gRPC and HTTP/1.1 otherwise. There is no time limit on
-    /// the reply; dropping the future or the body hangs up.
-    pub async fn send(&self, request: AgentRequest, grpc: bool) -> Result<Response<AgentBody>, Failure> {
-        let outcome = if grpc {
-            http2::send(&self.grpc, request).await.map(|response| response.map(AgentBody::http2))
-        } else {
-            http1::send(&self.http, request).await.map(|response| response.map(AgentBody::http1))
-        };
+    /// Sends a request once. There is no time limit on the reply; dropping the future or the body hangs up.
+    pub async fn send(
+        &self,
+        request: AgentRequest,
+        binding: Binding,
+    ) -> Result<Response<AgentBody>, Failure> {
+        let outcome = client::send(self.target(binding), request).await;
         if let Err(failure @ Failure { maybe_sent: false, .. }) = &outcome {
-            self.checked(Err(failure));
+            self.eject(binding, failure);
         }
         outcome
     }
 
     /// Connects ahead of a [`send`](Self::send), and is ejected if that fails. Says whether it worked.
-    pub(super) async fn prepare(&self, grpc: bool) -> bool {
-        let outcome = if grpc { http2::prepare(&self.grpc).await } else { http1::prepare(&self.http).await };
-        outcome
-            .map_err(|refusal| self.checked(Err(&Failure { maybe_sent: false, refusal, unsent: None })))
-            .is_ok()
+    pub(super) async fn prepare(&self, binding: Binding) -> bool {
+        let outcome = client::prepare(self.target(binding)).await;
+        outcome.map_err(|refusal| self.eject(binding, &Failure::unconnected(refusal))).is_ok()
     }
 
     pub(super) fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Whether it gets new work.
-    pub fn is_up(&self) -> bool {
+    /// Whether it gets new work in `binding`. A port that is down ejects only the bindings on it.
+    pub fn is_up(&self, binding: Binding) -> bool {
+        let http = self.is_http_up();
+        match (binding == Binding::Grpc).then(|| *self.grpc_answers.lock()).flatten() {
+            Some(answers) => answers && (http || self.grpc.authority != self.http.authority),
+            None => http,
+        }
+    }
+
+    pub(super) fn is_http_up(&self) -> bool {
         self.misses.load(Relaxed) < MISSES_TO_EJECT
     }
 
-    /// Records the outcome of a health check.
-    pub(super) fn checked(&self, outcome: Result<(), &Failure>) {
+    /// Records the outcome of a request for its card, or of a failed connection to its HTTP port.
+    pub(super) fn record_http(&self, outcome: Result<(), &Failure>) {
         let before = self.misses.load(Relaxed);
         let misses = match outcome {
             Ok(()) => 0,
@@ -127,6 +136,28 @@ impl Replica {
             tracing::warn!("replica {} is ejected: {}", self.address, failure.refusal.cause);
         }
     }
+
+    /// Sees whether its gRPC port takes a new connection and answers on it.
+    pub(super) async fn check_grpc(&self) {
+        match client::ping(&self.grpc).await {
+            Ok(()) => *self.grpc_answers.lock() = Some(true),
+            Err(refusal) => self.eject(Binding::Grpc, &Failure::unconnected(refusal)),
+        }
+    }
+
+    fn eject(&self, binding: Binding, failure: &Failure) {
+        if binding != Binding::Grpc {
+            return self.record_http(Err(failure));
+        }
+        if self.is_up(binding) {
+            tracing::warn!("replica {} is ejected for gRPC: {}", self.address, failure.refusal.cause);
+        }
+        *self.grpc_answers.lock() = Some(false);
+    }
+
+    fn target(&self, binding: Binding) -> &Target {
+        if binding == Binding::Grpc { &self.grpc } else { &self.http }
+    }
 }
 
 /// The replicas of one agent at one time.
@@ -135,16 +166,17 @@ pub(super) struct Replicas {
     all: Vec<Arc<Replica>>,
     /// Absent for a lone replica.
     ring: Option<Continuum>,
-    turn: AtomicUsize,
+    /// Counts new work, for round robin.
+    next: AtomicUsize,
 }
 
 impl Replicas {
     /// The replicas at the `addresses` of each of `agent`'s URLs. Those that are here already keep
-    /// their health, and their connections too unless the link has changed.
+    /// their health, and their connections too unless `tls` has changed.
     pub(super) fn with(
         &self,
         agent: &Agent,
-        link: &Arc<ClientTls>,
+        tls: &Arc<ClientTls>,
         addresses: impl Fn(&Url) -> Vec<SocketAddr>,
     ) -> Self {
         let mut all = Vec::new();
@@ -152,13 +184,10 @@ impl Replicas {
             let grpc_url = agent.grpc_urls.get(index).unwrap_or(url);
             all.extend(addresses(url).into_iter().filter_map(|address| {
                 match self.iter().find(|known| known.address == address && known.url == *url) {
-                    Some(known) if Arc::ptr_eq(&known.link, link) && known.grpc_url == *grpc_url => {
+                    Some(known) if Arc::ptr_eq(&known.tls, tls) && known.grpc_url == *grpc_url => {
                         Some(known.clone())
                     }
-                    known => {
-                        let misses = known.map_or(MISSES_TO_EJECT, |known| known.misses.load(Relaxed));
-                        Replica::new(url, grpc_url, address, link, misses).map(Arc::new)
-                    }
+                    known => Replica::new(url, grpc_url, address, tls, known.map(Arc::as_ref)).map(Arc::new),
                 }
             }));
         }
@@ -166,12 +195,12 @@ impl Replicas {
         Self {
             ring: (all.len() > 1).then(|| Continuum::new(&buckets)),
             all,
-            turn: self.turn.load(Relaxed).into(),
+            next: self.next.load(Relaxed).into(),
         }
     }
 
     /// With every replica ejected one is picked anyway, so an agent that is back is used at once.
-    pub(super) fn pick(&self, placement: Placement<'_>) -> Option<&Arc<Replica>> {
+    pub(super) fn pick(&self, placement: Placement<'_>, binding: Binding) -> Option<&Arc<Replica>> {
         let Some(ring) = &self.ring else { return self.all.first() };
         let place = |key: &[u8]| {
             let points = ring.node_iter(key).take(self.all.len() * DEFAULT_POINT_MULTIPLE as usize);
@@ -181,7 +210,7 @@ impl Replicas {
             };
             let mut candidates = points.flat_map(at).peekable();
             let first = *candidates.peek()?;
-            candidates.find(|replica| replica.is_up()).or(Some(first))
+            candidates.find(|replica| replica.is_up(binding)).or(Some(first))
         };
         match placement {
             Placement::Sealed(tag) => self
@@ -190,15 +219,17 @@ impl Replicas {
                 .or_else(|| place(&BuildHasherDefault::<DefaultHasher>::new().hash_one(tag).to_le_bytes())),
             Placement::Context(context) => place(context.as_bytes()),
             Placement::Settled(context, tag) => {
-                let home = self.iter().find(|replica| replica.tag == tag);
-                let stays = |home: &&Arc<Replica>| home.is_up() || !self.iter().any(|other| other.is_up());
-                home.filter(stays).or_else(|| place(context.as_bytes()))
+                let current = self.iter().find(|replica| replica.tag == tag);
+                let stays = |current: &&Arc<Replica>| {
+                    current.is_up(binding) || !self.iter().any(|other| other.is_up(binding))
+                };
+                current.filter(stays).or_else(|| place(context.as_bytes()))
             }
             Placement::Any => {
-                let turn = self.turn.fetch_add(1, Relaxed);
-                let up = || self.iter().filter(|replica| replica.is_up());
-                let in_turn = turn.checked_rem(up().count()).and_then(|nth| up().nth(nth));
-                in_turn.or_else(|| self.all.get(turn % self.all.len()))
+                let next = self.next.fetch_add(1, Relaxed);
+                let up = || self.iter().filter(|replica| replica.is_up(binding));
+                let picked = next.checked_rem(up().count()).and_then(|nth| up().nth(nth));
+                picked.or_else(|| self.all.get(next % self.all.len()))
             }
         }
     }
@@ -218,11 +249,11 @@ impl Replicas {
     /// Leaves out the silent half of a name such as `localhost`, whose agent listens on one IP version.
     pub(super) fn health(&self) -> Vec<ReplicaHealth> {
         let up_on = |url: &Url, v4: bool| {
-            self.iter().any(|it| it.url == *url && it.address.is_ipv4() == v4 && it.is_up())
+            self.iter().any(|it| it.url == *url && it.address.is_ipv4() == v4 && it.is_http_up())
         };
         let unused =
             |it: &Replica| !up_on(&it.url, it.address.is_ipv4()) && up_on(&it.url, it.address.is_ipv6());
         let shown = self.iter().filter(|replica| !unused(replica));
-        shown.map(|replica| ReplicaHealth { address: replica.address, up: replica.is_up() }).collect()
+        shown.map(|replica| ReplicaHealth { address: replica.address, up: replica.is_http_up() }).collect()
     }
 }

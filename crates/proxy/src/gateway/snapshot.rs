@@ -6,9 +6,8 @@ use gate_identity::{SecretKeys, SigningKeys};
 use gate_policy::Policy;
 use gate_state::Store;
 
-use crate::agents::Upstreams;
-use crate::agents::cards::Cards;
 use crate::agents::credentials::{Credentials, Keys};
+use crate::agents::{Cards, Upstreams};
 use crate::auth::Authenticator;
 use crate::gateway::StartError;
 use crate::telemetry::Telemetry;

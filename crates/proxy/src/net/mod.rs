@@ -1,7 +1,7 @@
 //! Listeners, the HTTP client and the memory budget. Nothing here knows A2A.
 
 pub mod budget;
-pub(crate) mod coalesce;
+pub(crate) mod fair;
 pub mod fetch;
 pub mod listen;
 pub(crate) mod offload;

@@ -163,7 +163,7 @@ impl AgentClient {
             let on_behalf = OnBehalf { caller, headers, skill, now: SystemTime::now() };
             self.snapshot.credentials.present(&self.agent, Some(on_behalf), request.headers_mut()).await?
         };
-        let sending = self.upstream.send(placement, request, form.dialect.binding == Binding::Grpc);
+        let sending = self.upstream.send(placement, request, form.dialect.binding);
         let sent = pingora_timeout::timeout(timeout, sending).await;
         let sent =
             sent.map_err(|_| Reason::AgentTimeout.because("the agent did not start its reply in time"))?;

@@ -25,8 +25,11 @@ macro_rules! common_messages {
             one(6, "metadata", Struct),
         ];
 
-        const TASK_STATUS: Fields =
-            &[one(1, "state", Enum(STATES)), one(2, "message", Message(MESSAGE)), one(3, "timestamp", Timestamp)];
+        const TASK_STATUS: Fields = &[
+            one(1, "state", Enum(STATES)),
+            one(2, "message", Message(MESSAGE)),
+            one(3, "timestamp", Timestamp),
+        ];
 
         const TASK_ARTIFACT_UPDATE_EVENT: Fields = &[
             one(1, "taskId", Text),
@@ -45,8 +48,11 @@ macro_rules! common_messages {
             choice(5, "mtlsSecurityScheme", Message(MUTUAL_TLS_SCHEME)),
         ];
 
-        const OAUTH2_SCHEME: Fields =
-            &[one(1, "description", Text), one(2, "flows", Message(FLOWS)), one(3, "oauth2MetadataUrl", Text)];
+        const OAUTH2_SCHEME: Fields = &[
+            one(1, "description", Text),
+            one(2, "flows", Message(FLOWS)),
+            one(3, "oauth2MetadataUrl", Text),
+        ];
     };
 }
 pub(super) use common_messages;

@@ -36,4 +36,3 @@ pub(super) const ERROR_INFO: Fields =
 pub(super) const BAD_REQUEST: Fields = &[list(1, "fieldViolations", Message(FIELD_VIOLATION))];
 
 const FIELD_VIOLATION: Fields = &[one(1, "field", Text), one(2, "description", Text), one(3, "reason", Text)];
-

@@ -3,8 +3,8 @@
 //! It has three fields more, which the Python SDK sends: a part's `metadata`, a file's `name` and a card's
 //! `iconUrl`. The fields `request`, `msg` and `update` are all called `message` in JSON.
 
-use super::field::Kind::{Bool, Bytes, Enum, Int, Message, Struct, Text, Timestamp};
 use super::common::*;
+use super::field::Kind::{Bool, Bytes, Enum, Int, Message, Struct, Text, Timestamp};
 use super::field::{Fields, choice, list, map, one};
 use crate::Method;
 
@@ -15,24 +15,18 @@ pub(super) fn rpc(method: Method) -> Option<(&'static str, Fields, Fields)> {
         Method::Stream => ("/a2a.v1.A2AService/SendStreamingMessage", SEND_MESSAGE_REQUEST, STREAM_RESPONSE),
         Method::Get => ("/a2a.v1.A2AService/GetTask", GET_TASK_REQUEST, TASK),
         Method::Cancel => ("/a2a.v1.A2AService/CancelTask", NAME_REQUEST, TASK),
-        Method::Subscribe => {
-            ("/a2a.v1.A2AService/TaskSubscription", NAME_REQUEST, STREAM_RESPONSE)
-        }
+        Method::Subscribe => ("/a2a.v1.A2AService/TaskSubscription", NAME_REQUEST, STREAM_RESPONSE),
         Method::PushCreate => {
             ("/a2a.v1.A2AService/CreateTaskPushNotificationConfig", CREATE_TASK_WEBHOOK_REQUEST, TASK_WEBHOOK)
         }
-        Method::PushGet => {
-            ("/a2a.v1.A2AService/GetTaskPushNotificationConfig", NAME_REQUEST, TASK_WEBHOOK)
-        }
+        Method::PushGet => ("/a2a.v1.A2AService/GetTaskPushNotificationConfig", NAME_REQUEST, TASK_WEBHOOK),
         Method::PushList => (
             "/a2a.v1.A2AService/ListTaskPushNotificationConfig",
             LIST_TASK_WEBHOOK_REQUEST,
             LIST_TASK_WEBHOOK_RESPONSE,
         ),
         Method::ExtendedCard => ("/a2a.v1.A2AService/GetAgentCard", &[], AGENT_CARD),
-        Method::PushDelete => {
-            ("/a2a.v1.A2AService/DeleteTaskPushNotificationConfig", NAME_REQUEST, &[])
-        }
+        Method::PushDelete => ("/a2a.v1.A2AService/DeleteTaskPushNotificationConfig", NAME_REQUEST, &[]),
         Method::List | Method::Extension => return None,
     })
 }

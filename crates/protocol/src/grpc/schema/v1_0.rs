@@ -1,7 +1,7 @@
 //! The package `lf.a2a.v1`, of A2A 1.0.1.
 
-use super::field::Kind::{Bool, Bytes, Enum, Int, Message, Struct, Text, Timestamp, Value};
 use super::common::*;
+use super::field::Kind::{Bool, Bytes, Enum, Int, Message, Struct, Text, Timestamp, Value};
 use super::field::{Fields, choice, list, map, one, optional};
 use crate::Method;
 
@@ -126,8 +126,7 @@ const LIST_TASKS_RESPONSE: Fields = &[
 
 const CANCEL_TASK_REQUEST: Fields = &[one(1, "tenant", Text), one(2, "id", Text), one(3, "metadata", Struct)];
 
-const TASK_WEBHOOK_REQUEST: Fields =
-    &[one(1, "tenant", Text), one(2, "taskId", Text), one(3, "id", Text)];
+const TASK_WEBHOOK_REQUEST: Fields = &[one(1, "tenant", Text), one(2, "taskId", Text), one(3, "id", Text)];
 
 const SUBSCRIBE_TO_TASK_REQUEST: Fields = &[one(1, "tenant", Text), one(2, "id", Text)];
 

@@ -19,7 +19,10 @@ fn ours(kind: Kind) -> Value {
         Kind::Enum(names) => names.into(),
         Kind::Message(fields) => {
             assert!(fields.len() <= 32);
-            fields.iter().map(|it| json!([it.number, it.name, format!("{:?}", it.rule), ours(it.kind)])).collect()
+            fields
+                .iter()
+                .map(|it| json!([it.number, it.name, format!("{:?}", it.rule), ours(it.kind)]))
+                .collect()
         }
     }
 }
@@ -36,13 +39,15 @@ fn theirs(name: &Value, recorded: &Map<String, Value>) -> Value {
 #[test]
 fn every_method_and_field_is_as_the_sdks_have_it() {
     let lines = include_str!("descriptors.jsonl").lines();
-    let recorded: Map<_, _> = lines.map(|line| serde_json::from_str::<(String, Value)>(line).unwrap()).collect();
+    let recorded: Map<_, _> =
+        lines.map(|line| serde_json::from_str::<(String, Value)>(line).unwrap()).collect();
     let methods = Vec::from_iter(recorded.iter().filter(|(name, _)| name.starts_with('/')));
     for (path, sides) in &methods {
         let rpc = route(path).and_then(|(version, method)| schema::rpc(version, method)).expect(path);
         assert_eq!(ours(Kind::Message(rpc.request)), theirs(&sides[0], &recorded), "the request of {path}");
         assert_eq!(ours(Kind::Message(rpc.reply)), theirs(&sides[1], &recorded), "the reply of {path}");
     }
-    let served = |version| Method::STANDARD.into_iter().filter_map(|method| schema::rpc(version, method)).count();
+    let served =
+        |version| Method::STANDARD.into_iter().filter_map(|method| schema::rpc(version, method)).count();
     assert_eq!(served(Version::V1_0) + served(Version::V0_3), methods.len());
 }

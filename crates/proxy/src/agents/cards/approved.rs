@@ -1,48 +1,59 @@
 //! Keeps pinned cards in the store, for a gateway that starts after the agent has changed its card.
 //!
-//! The store approves nothing: what comes out of it is judged like a card from the agent.
+//! The store approves nothing: what comes out of it is verified like a card from the agent.
 
-use gate_state::Unavailable;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::known::hex;
-use super::{KnownCard, Upstream};
+use bytes::Bytes;
+use gate_policy::Agent;
+use gate_state::{Store, Unavailable};
 
-impl Upstream {
-    /// Makes sure that the store has the card in use, or with none in use takes up a stored one. Every
-    /// check does this, since a store may fail or lose what it had. `failing` says that the last try failed.
-    pub(super) async fn share_approved(&self, failing: &mut bool) {
+use super::known::{KnownCard, hex};
+
+/// The stored copies of one agent's pinned cards.
+pub(crate) struct ApprovedCards {
+    agent: Arc<Agent>,
+    store: Store,
+    /// Whether the last use of the store failed, so that an outage is logged once.
+    failing: AtomicBool,
+}
+
+impl ApprovedCards {
+    pub(crate) fn new(agent: Arc<Agent>, store: Store) -> Self {
+        Self { agent, store, failing: AtomicBool::new(false) }
+    }
+
+    /// Makes sure that the store has `card`, if the agent has pins.
+    pub(super) async fn save(&self, card: &KnownCard) {
         if self.agent.card.sha256.is_empty() {
             return;
         }
-        let outcome = match self.card.load_full() {
-            Some(card) => self.keep(&card).await,
-            None => self.recall().await,
-        };
-        if let (Err(error), false) = (&outcome, *failing) {
-            tracing::warn!("agent {}: its approved card cannot be stored or read: {error}", self.agent.name);
-        }
-        *failing = outcome.is_err();
+        let name = self.stored_name(&card.sha256);
+        self.log_failure(match self.store.card(&name).await {
+            Ok(Some(stored)) if stored == card.source => Ok(()),
+            Ok(_) => self.store.keep_card(&name, &card.source).await,
+            Err(error) => Err(error),
+        });
     }
 
-    async fn keep(&self, card: &KnownCard) -> Result<(), Unavailable> {
-        let (store, name) = (&self.shared.store, self.stored_name(&card.sha256));
-        if store.card(&name).await?.is_some_and(|stored| stored == card.source) {
-            return Ok(());
-        }
-        store.keep_card(&name, &card.source).await
-    }
-
-    /// Later pins come first, since a change is approved by adding its digest.
-    async fn recall(&self) -> Result<(), Unavailable> {
+    /// A stored card that passes `verify`. Later pins come first, since a change is approved by adding one.
+    pub(super) async fn load(&self, verify: impl Fn(Bytes) -> Option<KnownCard>) -> Option<KnownCard> {
         for pin in self.agent.card.sha256.iter().rev() {
-            if let Some(source) = self.shared.store.card(&self.stored_name(pin)).await?
-                && let Ok(card) = self.judge(source.into())
-            {
-                self.adopt(card);
-                break;
+            let stored = self.log_failure(self.store.card(&self.stored_name(pin)).await)?;
+            if let Some(card) = stored.and_then(|source| verify(source.into())) {
+                return Some(card);
             }
         }
-        Ok(())
+        None
+    }
+
+    fn log_failure<T>(&self, outcome: Result<T, Unavailable>) -> Option<T> {
+        if let (Err(error), false) = (&outcome, self.failing.swap(outcome.is_err(), Relaxed)) {
+            tracing::warn!("agent {}: its approved card cannot be stored or read: {error}", self.agent.name);
+        }
+        outcome.ok()
     }
 
     /// This is part of the stored format.

@@ -1,11 +1,10 @@
 //! A card that passed its checks, with the policy's overrides applied.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use gate_policy::Agent;
 use gate_protocol::card::{self, Card};
 use gate_protocol::{Binding, Dialect, Reason, Refusal, Version};
@@ -13,10 +12,10 @@ use gate_sanitize::Counts;
 use http::Uri;
 use parking_lot::Mutex;
 
-use crate::agents::cards::{CardViewKey, Served};
+use super::view::ViewCache;
 
-/// Views and faults are few in practice. This bounds them where a policy or an agent makes many.
-const MAX_REMEMBERED: usize = 64;
+/// An agent whose extended card fails in ever new ways must not flood the logs.
+const MAX_MENTIONS: usize = 64;
 
 /// What the gateway knows of an agent. It is made anew for each policy and each change of card.
 pub struct KnownCard {
@@ -35,8 +34,9 @@ pub struct KnownCard {
     /// What operators should know about interfaces that are left out.
     pub(super) notes: Vec<String>,
     endpoints: Vec<Endpoint>,
-    views: Mutex<HashMap<CardViewKey, Arc<Served>>>,
-    mentioned: Mutex<HashSet<String>>,
+    pub(crate) views: ViewCache,
+    /// Hashes of what has been reported about the extended card.
+    mentioned: Mutex<HashSet<blake3::Hash>>,
 }
 
 /// Where each of an agent's replicas takes one dialect.
@@ -86,7 +86,7 @@ impl KnownCard {
             source,
             notes,
             endpoints,
-            views: Mutex::default(),
+            views: ViewCache::default(),
             mentioned: Mutex::default(),
         })
     }
@@ -116,27 +116,10 @@ impl KnownCard {
         hex(&self.sha256)
     }
 
-    /// The signed card for one view, made on first use.
-    pub(crate) fn view(
-        &self,
-        sight: CardViewKey,
-        make: impl FnOnce(&CardViewKey) -> Result<Served, Refusal>,
-    ) -> Result<Arc<Served>, Refusal> {
-        if let Some(served) = self.views.lock().get(&sight) {
-            return Ok(served.clone());
-        }
-        let served = Arc::new(make(&sight)?);
-        let mut views = self.views.lock();
-        if views.len() >= MAX_REMEMBERED {
-            views.clear();
-        }
-        views.insert(sight, served.clone());
-        Ok(served)
-    }
-
-    pub(super) fn first_mention(&self, fault: &str) -> bool {
+    /// Whether `cause` is still to be reported.
+    pub(super) fn first_mention(&self, cause: &str) -> bool {
         let mut mentioned = self.mentioned.lock();
-        mentioned.len() < MAX_REMEMBERED && mentioned.insert(fault.to_owned())
+        mentioned.len() < MAX_MENTIONS && mentioned.insert(blake3::hash(cause.as_bytes()))
     }
 }
 

@@ -13,16 +13,20 @@ use gate_sanitize::names::{mixes_scripts, skeleton};
 
 /// Enough of a name to recognise it in a report.
 const QUOTED_CHARACTERS: usize = 64;
+/// Names are compared by their start only. One may be compared with thousands of others.
+const MAX_COMPARED_BYTES: usize = 256;
+/// One card must not flood the audit log.
+const MAX_REPORTS: usize = 64;
 
 /// The names in use, by what they look like.
 #[derive(Default)]
 pub(super) struct Names {
     by_skeleton: HashMap<String, BTreeMap<Rank, Claim>>,
-    /// What each agent's card has claimed, by the agent's index.
+    /// The keys in `by_skeleton` of each card's names, by the agent's index.
     claimed: HashMap<usize, Vec<(String, Rank)>>,
 }
 
-/// The lowest rank owns a look.
+/// Of names that look alike, the one with the lowest rank is shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     from_card: bool,
@@ -31,6 +35,7 @@ struct Rank {
     place: usize,
 }
 
+/// One agent's use of one name.
 struct Claim {
     text: String,
     agent: Arc<str>,
@@ -57,13 +62,13 @@ impl Names {
     /// Replaces `agent`'s names with those in `card`. Returns each name that is newly withheld, with
     /// its agent, which may be another one.
     pub(super) fn replace(&mut self, agent: &Agent, card: &Card) -> Vec<(Arc<str>, String)> {
-        for (look, rank) in self.claimed.remove(&agent.index).unwrap_or_default() {
+        for (key, rank) in self.claimed.remove(&agent.index).unwrap_or_default() {
             if self
                 .by_skeleton
-                .get_mut(&look)
+                .get_mut(&key)
                 .is_some_and(|claims| claims.remove(&rank).is_some() && claims.is_empty())
             {
-                self.by_skeleton.remove(&look);
+                self.by_skeleton.remove(&key);
             }
         }
         let (mut withheld, mut claimed, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
@@ -74,19 +79,20 @@ impl Names {
                 withheld.push((agent.name.clone(), mixed(text)));
                 continue;
             }
-            let look = skeleton(text);
+            let text = compared(text);
+            let key = skeleton(text);
             let rank = Rank { from_card: true, beyond_ascii: !text.is_ascii(), agent: agent.index, place };
-            let claim = Claim { text: text.clone(), agent: agent.name.clone(), reported: false };
-            self.by_skeleton.entry(look.clone()).or_default().insert(rank, claim);
-            claimed.push((look, rank));
+            let claim = Claim { text: text.to_owned(), agent: agent.name.clone(), reported: false };
+            self.by_skeleton.entry(key.clone()).or_default().insert(rank, claim);
+            claimed.push((key, rank));
         }
-        for look in claimed.iter().map(|(look, _)| look).collect::<HashSet<_>>() {
-            let mut claims = self.by_skeleton.get_mut(look).into_iter().flat_map(BTreeMap::values_mut);
+        for key in claimed.iter().map(|(key, _)| key).collect::<HashSet<_>>() {
+            let mut claims = self.by_skeleton.get_mut(key).into_iter().flat_map(BTreeMap::values_mut);
             let Some(owner) = claims.next() else { continue };
             for claim in claims.filter(|claim| !claim.reported) {
-                let fault = owner.imitated_by(&claim.agent, &claim.text);
-                claim.reported = fault.is_some();
-                withheld.extend(fault.map(|fault| (claim.agent.clone(), fault)));
+                let objection = owner.imitated_by(&claim.agent, &claim.text);
+                claim.reported = objection.is_some();
+                withheld.extend(objection.map(|objection| (claim.agent.clone(), objection)));
             }
         }
         self.claimed.insert(agent.index, claimed);
@@ -95,16 +101,14 @@ impl Names {
     }
 
     /// Why `agent` may not show the name `text`.
-    pub(super) fn fault(&self, agent: &Agent, text: &str) -> Option<String> {
+    pub(super) fn objection(&self, agent: &Agent, text: &str) -> Option<String> {
         if mixes_scripts(text) {
             return Some(mixed(text));
         }
+        let text = compared(text);
         self.by_skeleton.get(&skeleton(text))?.values().next()?.imitated_by(&agent.name, text)
     }
 }
-
-/// One card must not flood the audit log.
-const MAX_REPORTS: usize = 64;
 
 impl Claim {
     /// Many agents have a skill of the very same name, and each may use its own name in the policy.
@@ -119,6 +123,10 @@ impl Claim {
             )
         })
     }
+}
+
+fn compared(text: &str) -> &str {
+    text.split_at(text.floor_char_boundary(MAX_COMPARED_BYTES)).0
 }
 
 fn mixed(text: &str) -> String {

@@ -1,101 +1,69 @@
 //! What one caller may know of one agent, and the signed card that says it.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use gate_policy::{Accepts, Agent, Caller, Permit};
+use foldhash::HashMap;
+use gate_identity::SigningKeys;
+use gate_policy::{Accepts, Agent, Policy};
 use gate_protocol::card::{Capabilities, Card, Layout, Scheme, Security, View};
-use gate_protocol::{Binding, Dialect, Operation, Reason, Refusal, Version};
+use gate_protocol::{Dialect, Reason, Refusal};
 use http::HeaderValue;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Cards;
-use crate::agents::KnownCard;
+/// The signed views that are kept of one card. A typical one takes a few kilobytes.
+const MAX_CACHED_BYTES: usize = 1 << 20;
 
 /// Everything in which two callers' cards for one agent can differ under one policy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct CardViewKey {
-    pub(super) dialects: Vec<Dialect>,
-    capabilities: Capabilities,
-    shows_name: bool,
+pub(crate) struct CardView {
+    pub(crate) dialects: Vec<Dialect>,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) shows_name: bool,
     /// The places of the skills in the agent's card.
-    skills: Vec<usize>,
+    pub(crate) skills: Vec<usize>,
 }
 
 /// A signed card, ready to send.
-pub(crate) struct Served {
-    pub(super) body: Bytes,
-    pub(super) etag: HeaderValue,
-    pub(super) modified: HeaderValue,
+pub(crate) struct SignedCard {
+    pub(crate) body: Bytes,
+    pub(crate) etag: HeaderValue,
+    pub(crate) modified: HeaderValue,
     /// The tags of its skills, in lower case.
-    pub(super) tags: Vec<String>,
+    pub(crate) tags: BTreeSet<String>,
 }
 
-impl Cards<'_> {
-    pub(super) fn sight(
+impl CardView {
+    /// Writes this view of `agent`'s card, with the gateway's addresses and signatures.
+    pub(crate) fn sign(
         &self,
-        caller: &Caller,
-        agent: &Agent,
-        permit: &Permit,
-        known: &KnownCard,
-        card: &Card,
-    ) -> Result<CardViewKey, Refusal> {
-        let upstream = self.upstreams.of(agent)?;
-        // A 0.3 gRPC call has no tenant, so it finds its agent only by host or for want of another.
-        let alone = || self.upstreams.only_grpc().is_some_and(|only| only.index == agent.index);
-        let routed = |dialect: &Dialect| {
-            *dialect != Dialect::new(Version::V0_3, Binding::Grpc) || agent.host.is_some() || alone()
-        };
-        let dialects: Vec<_> = known.dialects().filter(routed).collect();
-        if dialects.is_empty() {
-            return Err(Reason::AgentUnreachable
-                .because("the agent serves only 0.3 gRPC, and needs a `host` of its own"));
-        }
-        let may = |operation: Operation| self.policy.authorize(caller, agent, operation.into()).is_ok();
-        let capabilities = Capabilities {
-            streaming: known.streaming && (may(Operation::Send) || may(Operation::Subscribe)),
-            push: known.push && !agent.webhooks.is_empty() && may(Operation::Push),
-            extended: known.extended && may(Operation::ExtendedCard),
-        };
-        let listed = |id: &String| permit.show_skills().is_none_or(|shown| shown.binary_search(id).is_ok());
-        let skills = card
-            .skills
-            .iter()
-            .enumerate()
-            .filter(|(_, skill)| listed(&skill.id) && upstream.shows_skill(skill));
-        Ok(CardViewKey {
-            dialects,
-            capabilities,
-            shows_name: upstream.shows_name(card),
-            skills: skills.map(|(place, _)| place).collect(),
-        })
-    }
-
-    pub(super) fn sign(
-        &self,
+        policy: &Policy,
+        keys: &SigningKeys,
         agent: &Agent,
         card: &Card,
-        sight: &CardViewKey,
         layout: Layout,
     ) -> Result<Value, Refusal> {
-        let mount = Url::parse(&agent.public_url).map_err(unmade)?;
+        let mount = Url::parse(&agent.public_url).map_err(unavailable)?;
         let port = mount.port_or_known_default().unwrap_or_default();
         let view = View {
-            name: if sight.shows_name && !card.name.is_empty() { &card.name } else { &agent.name },
+            name: if self.shows_name && !card.name.is_empty() { &card.name } else { &agent.name },
             url: &agent.public_url,
             authority: &format!("{}:{port}", mount.host_str().unwrap_or_default()),
             grpc_tenant: &agent.name,
-            dialects: &sight.dialects,
-            capabilities: sight.capabilities,
-            skills: &sight.skills.iter().filter_map(|place| card.skills.get(*place)).collect::<Vec<_>>(),
-            security: &Security { requirements: self.policy.credential_sets().iter().map(schemes).collect() },
+            dialects: &self.dialects,
+            capabilities: self.capabilities,
+            skills: &self.skills.iter().filter_map(|place| card.skills.get(*place)).collect::<Vec<_>>(),
+            security: &Security { requirements: policy.credential_sets().iter().map(schemes).collect() },
         };
         let mut written = card.write(&view, layout);
-        let jwks_url = format!("{}/.well-known/jwks.json", self.policy.listen.public_url);
+        let jwks_url = format!("{}/.well-known/jwks.json", policy.listen.public_url);
         let payloads = layout.signed_forms().iter().filter_map(|form| form.payload(&written));
-        let signatures = payloads.map(|payload| self.keys.sign_detached(payload.as_bytes(), &jwks_url));
-        let signatures = signatures.collect::<Result<Vec<_>, _>>().map_err(unmade)?;
+        let signatures = payloads.map(|payload| keys.sign_detached(payload.as_bytes(), &jwks_url));
+        let signatures = signatures.collect::<Result<Vec<_>, _>>().map_err(unavailable)?;
         if let Some(members) = written.as_object_mut() {
             members.insert("signatures".into(), json!(signatures));
         }
@@ -103,8 +71,8 @@ impl Cards<'_> {
     }
 }
 
-impl Served {
-    pub(super) fn new(card: &Value, since: SystemTime) -> Result<Self, Refusal> {
+impl SignedCard {
+    pub(crate) fn new(card: &Value, since: SystemTime) -> Result<Self, Refusal> {
         // ECDSA signs differently each time. Without those bytes, every gateway gives the same tag.
         let mut stable = card.clone();
         let signatures = stable.get_mut("signatures").and_then(Value::as_array_mut).into_iter().flatten();
@@ -118,10 +86,37 @@ impl Served {
         let tags = items(card, "skills").into_iter().flat_map(|skill| items(&skill, "tags"));
         Ok(Self {
             body: card.to_string().into(),
-            etag: etag.try_into().map_err(unmade)?,
-            modified: httpdate::fmt_http_date(since).try_into().map_err(unmade)?,
+            etag: etag.try_into().map_err(unavailable)?,
+            modified: httpdate::fmt_http_date(since).try_into().map_err(unavailable)?,
             tags: tags.filter_map(|tag| tag.as_str().map(str::to_lowercase)).collect(),
         })
+    }
+}
+
+/// The signed views of one card, with the bytes that they take.
+#[derive(Default)]
+pub(crate) struct ViewCache(Mutex<(HashMap<CardView, Arc<SignedCard>>, usize)>);
+
+impl ViewCache {
+    /// Views are few in practice, so a cache that fills up simply starts again.
+    pub(crate) fn get_or_sign(
+        &self,
+        view: CardView,
+        sign: impl FnOnce(&CardView) -> Result<SignedCard, Refusal>,
+    ) -> Result<Arc<SignedCard>, Refusal> {
+        if let Some(signed) = self.0.lock().0.get(&view) {
+            return Ok(signed.clone());
+        }
+        let signed = Arc::new(sign(&view)?);
+        let size = signed.body.len()
+            + signed.tags.iter().map(|tag| 2 * size_of::<String>() + tag.len()).sum::<usize>();
+        let (views, bytes) = &mut *self.0.lock();
+        if *bytes + size > MAX_CACHED_BYTES {
+            (*views, *bytes) = Default::default();
+        }
+        views.insert(view, signed.clone());
+        *bytes += size;
+        Ok(signed)
     }
 }
 
@@ -130,6 +125,26 @@ fn schemes(needs: &Accepts) -> Vec<Scheme> {
     all.into_iter().filter_map(|(needed, scheme)| needed.then_some(scheme)).collect()
 }
 
-fn unmade(error: impl std::fmt::Display) -> Refusal {
+fn unavailable(error: impl std::fmt::Display) -> Refusal {
     Reason::Unavailable.because(format!("the card could not be made: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_views_push_each_other_out_and_small_ones_do_not() {
+        for (length, kept) in [(100, 8), (MAX_CACHED_BYTES / 3, 2), (2 * MAX_CACHED_BYTES, 1)] {
+            let (cache, card) = (ViewCache::default(), json!({ "description": "a".repeat(length) }));
+            for skill in 0..8 {
+                let capabilities = Capabilities::default();
+                let view =
+                    CardView { dialects: Vec::new(), capabilities, shows_name: true, skills: vec![skill] };
+                cache.get_or_sign(view.clone(), |_| SignedCard::new(&card, SystemTime::now())).unwrap();
+                cache.get_or_sign(view, |_| panic!("signed twice")).unwrap();
+            }
+            assert_eq!(cache.0.lock().0.len(), kept);
+        }
+    }
 }

@@ -7,24 +7,25 @@ use bytes::Bytes;
 use gate_protocol::{Reason, Refusal};
 use hyper::body::{Body, Frame, SizeHint};
 
-use super::{http1, http2};
+use super::http1::Http1Body;
+use super::http2::Http2Body;
 
 /// An agent's reply, trailers included. Reading it to its end frees the connection for another
 /// call; dropping it sooner hangs up.
-pub struct AgentBody(Version);
+pub struct AgentBody(Inner);
 
-enum Version {
-    One(http1::Reply),
-    Two(http2::Reply),
+enum Inner {
+    Http1(Http1Body),
+    Http2(Http2Body),
 }
 
 impl AgentBody {
-    pub(super) fn http1(reply: http1::Reply) -> Self {
-        Self(Version::One(reply))
+    pub(super) fn http1(reply: Http1Body) -> Self {
+        Self(Inner::Http1(reply))
     }
 
-    pub(super) fn http2(reply: http2::Reply) -> Self {
-        Self(Version::Two(reply))
+    pub(super) fn http2(reply: Http2Body) -> Self {
+        Self(Inner::Http2(reply))
     }
 }
 
@@ -34,22 +35,22 @@ impl Body for AgentBody {
 
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Refusal>>> {
         match &mut self.get_mut().0 {
-            Version::One(reply) => reply.poll_frame(cx).map_err(broken),
-            Version::Two(reply) => reply.poll_frame(cx).map_err(broken),
+            Inner::Http1(reply) => reply.poll_frame(cx).map_err(broken),
+            Inner::Http2(reply) => reply.poll_frame(cx).map_err(broken),
         }
     }
 
     fn is_end_stream(&self) -> bool {
         match &self.0 {
-            Version::One(reply) => reply.is_end_stream(),
-            Version::Two(reply) => reply.is_end_stream(),
+            Inner::Http1(reply) => reply.is_end_stream(),
+            Inner::Http2(reply) => reply.is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Version::One(reply) => reply.size_hint(),
-            Version::Two(_) => SizeHint::default(),
+            Inner::Http1(reply) => reply.size_hint(),
+            Inner::Http2(_) => SizeHint::default(),
         }
     }
 }

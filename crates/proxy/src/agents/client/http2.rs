@@ -10,22 +10,27 @@ use h2::{Ping, RecvStream};
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::body::Frame;
+use tokio::time::Instant;
 
-use super::pool;
+use super::pool::Pool;
 use super::target::{AgentRequest, Failure, Target};
 
 /// What an agent may send ahead of a slow caller. It lies outside the memory budget, so it is small.
-const STREAM_WINDOW: usize = 256 << 10;
+const MAX_STREAM_WINDOW: usize = 256 << 10;
 
 /// The largest window that RFC 9113 allows. Callers share a connection, so only the windows of
 /// their own streams may hold them up.
 const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 
+thread_local! {
+    static SHARED: Pool<Connection> = Pool::new(|connection| connection.streams() > 0);
+}
+
 /// Sends on a connection that has room for a stream, or else on a new one.
-pub(super) async fn send(target: &Target, request: AgentRequest) -> Result<Response<Reply>, Failure> {
-    let mut connection = match pool::reserve(target.id) {
+pub(super) async fn send(target: &Target, request: AgentRequest) -> Result<Response<Http2Body>, Failure> {
+    let mut connection = match reserve(target.id) {
         Some(connection) => connection,
-        None => match Box::pin(Connection::open(target)).await {
+        None => match Box::pin(open_shared(target)).await {
             Ok(connection) => connection,
             Err(refusal) => return Err(Failure::unsent(refusal, request)),
         },
@@ -44,20 +49,42 @@ pub(super) async fn send(target: &Target, request: AgentRequest) -> Result<Respo
     if response.headers().len() > target.limits.header_count {
         return Err(Failure::lost("too many headers"));
     }
-    Ok(response.map(|body| Reply { body, _connection: connection }))
+    Ok(response.map(|body| Http2Body { body, _connection: connection }))
 }
 
-/// Leaves a connection with room in the pool for the next [`send`].
 pub(super) async fn prepare(target: &Target) -> Result<(), Refusal> {
-    match pool::reserve(target.id) {
+    match reserve(target.id) {
         Some(_) => Ok(()),
-        None => Connection::open(target).await.map(drop),
+        None => open_shared(target).await.map(drop),
     }
+}
+
+/// Opens a connection, waits for the answer to a ping, and closes it.
+pub(crate) async fn ping(target: &Target) -> Result<(), Refusal> {
+    Connection::open(target).await.map(drop)
+}
+
+/// Reserves a stream on the oldest connection that has room, so that spare ones fall idle.
+fn reserve(target: u64) -> Option<Connection> {
+    SHARED.with(|pool| {
+        pool.find(target, |connections| {
+            connections.retain_mut(|(connection, _)| connection.is_open());
+            let (connection, used) = connections.iter_mut().find(|(connection, _)| connection.has_room())?;
+            *used = Instant::now();
+            Some(connection.clone())
+        })
+    })
+}
+
+async fn open_shared(target: &Target) -> Result<Connection, Refusal> {
+    let connection = Connection::open(target).await?;
+    SHARED.with(|pool| pool.add(target.id, connection.clone()));
+    Ok(connection)
 }
 
 /// A handle on a connection. The pool has one, and each stream has another.
 #[derive(Clone)]
-pub(super) struct Connection {
+struct Connection {
     sender: SendRequest<Bytes>,
     /// Our own limit on streams. The count of references is the count of handles.
     limit: Arc<usize>,
@@ -69,7 +96,7 @@ impl Connection {
         let narrow = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
         let mut builder = h2::client::Builder::new();
         builder
-            .initial_window_size(narrow(limits.http2_stream_window.min(STREAM_WINDOW)))
+            .initial_window_size(narrow(limits.http2_stream_window.min(MAX_STREAM_WINDOW)))
             .initial_connection_window_size(CONNECTION_WINDOW)
             // h2 refuses a list of exactly the size that it is given.
             .max_header_list_size(narrow(limits.header_size.saturating_add(1)))
@@ -92,32 +119,31 @@ impl Connection {
         }
         // It ends when the last handle is dropped.
         tokio::spawn(driver);
-        pool::share(target.id, connection.clone());
         Ok(connection)
     }
 
     /// False once the connection has failed or the agent has sent GOAWAY.
-    pub(super) fn is_open(&mut self) -> bool {
+    fn is_open(&mut self) -> bool {
         !matches!(self.sender.poll_ready(&mut Context::from_waker(Waker::noop())), Poll::Ready(Err(_)))
     }
 
     /// The streams in use, as the pool's handle sees them.
-    pub(super) fn streams(&self) -> usize {
+    fn streams(&self) -> usize {
         Arc::strong_count(&self.limit) - 1
     }
 
-    pub(super) fn has_room(&self) -> bool {
+    fn has_room(&self) -> bool {
         self.streams() < self.sender.current_max_send_streams().min(*self.limit)
     }
 }
 
 /// The body of a reply. Dropping it early resets the stream.
-pub(super) struct Reply {
+pub(super) struct Http2Body {
     body: RecvStream,
     _connection: Connection,
 }
 
-impl Reply {
+impl Http2Body {
     pub(super) fn poll_frame(
         &mut self,
         cx: &mut Context<'_>,

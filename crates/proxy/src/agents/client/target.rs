@@ -21,7 +21,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use url::{Host, Position, Url};
 
-use crate::net::coalesce::CoalescingStream;
+use crate::net::fair::FairStream;
 
 /// A request to an agent. Its URI is a path and a query.
 pub type AgentRequest = Request<Full<Bytes>>;
@@ -34,12 +34,16 @@ pub struct Failure {
     /// What to tell the caller.
     pub refusal: Refusal,
     /// The request, if no connection took it.
-    pub(super) unsent: Option<Box<AgentRequest>>,
+    pub(crate) unsent: Option<Box<AgentRequest>>,
 }
 
 impl Failure {
-    pub(super) fn unsent(refusal: Refusal, request: AgentRequest) -> Self {
+    pub(crate) fn unsent(refusal: Refusal, request: AgentRequest) -> Self {
         Self { maybe_sent: false, refusal, unsent: Some(Box::new(request)) }
+    }
+
+    pub(crate) fn unconnected(refusal: Refusal) -> Self {
+        Self { maybe_sent: false, refusal, unsent: None }
     }
 
     pub(super) fn lost(error: impl std::fmt::Display) -> Self {
@@ -49,11 +53,12 @@ impl Failure {
 }
 
 /// An origin from the policy, perhaps narrowed to one of its addresses.
-pub(super) struct Target {
+pub(crate) struct Target {
     /// Names this target's idle connections.
     pub(super) id: u64,
+    pub(super) is_grpc: bool,
     pub(super) scheme: Scheme,
-    pub(super) authority: Authority,
+    pub(crate) authority: Authority,
     pub(super) host_header: HeaderValue,
     pub(super) limits: Arc<Limits>,
     name: ServerName<'static>,
@@ -64,9 +69,10 @@ pub(super) struct Target {
 
 impl Target {
     /// With no `address`, the host is resolved for each connection.
-    pub(super) fn new(
+    pub(crate) fn new(
         url: &Url,
         address: Option<SocketAddr>,
+        is_grpc: bool,
         tls: Option<&Arc<ClientConfig>>,
         limits: &Arc<Limits>,
     ) -> Option<Self> {
@@ -80,6 +86,7 @@ impl Target {
         let authority = &url[Position::BeforeHost..Position::AfterPort];
         Some(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            is_grpc,
             scheme: if secure { Scheme::HTTPS } else { Scheme::HTTP },
             authority: authority.parse().ok()?,
             host_header: authority.parse().ok()?,
@@ -92,7 +99,7 @@ impl Target {
     }
 
     /// Opens a connection and runs `handshake` on it, all within the connect timeout.
-    pub(super) async fn connect<T, E: std::fmt::Display>(
+    pub(crate) async fn connect<T, E: std::fmt::Display>(
         &self,
         handshake: impl AsyncFnOnce(Stream) -> Result<T, E>,
     ) -> Result<T, Refusal> {
@@ -111,7 +118,7 @@ impl Target {
             Some(address) => TcpStream::connect(address).await?,
             None => TcpStream::connect((&*self.name.to_str(), self.port)).await?,
         };
-        let socket = CoalescingStream::new(socket);
+        let socket = FairStream::new(socket);
         Ok(match &self.tls {
             Some(tls) => Stream::Tls(Box::new(tls.connect(self.name.clone(), socket).await?)),
             None => Stream::Plain(socket),
@@ -120,9 +127,9 @@ impl Target {
 }
 
 /// A connection to an agent.
-pub(super) enum Stream {
-    Plain(CoalescingStream),
-    Tls(Box<TlsStream<CoalescingStream>>),
+pub(crate) enum Stream {
+    Plain(FairStream),
+    Tls(Box<TlsStream<FairStream>>),
 }
 
 macro_rules! either {

@@ -10,7 +10,7 @@ use url::Url;
 use super::target::Target;
 
 /// The settings that an open connection depends on.
-pub(super) struct ClientTls {
+pub(crate) struct ClientTls {
     ca: Option<Vec<u8>>,
     certificate: Option<ClientCertificate>,
     limits: Arc<Limits>,
@@ -20,7 +20,7 @@ pub(super) struct ClientTls {
 }
 
 impl ClientTls {
-    pub(super) fn new(agent: &Agent, limits: &Arc<Limits>) -> Result<Self, String> {
+    pub(crate) fn new(agent: &Agent, limits: &Arc<Limits>) -> Result<Self, String> {
         let (ca, certificate) = (agent.ca.clone(), agent.client_certificate.clone());
         let tls =
             uses_tls(agent).then(|| crate::net::fetch::client_config(ca.as_deref(), certificate.as_ref()));
@@ -39,19 +39,20 @@ impl ClientTls {
         })
     }
 
-    pub(super) fn suits(&self, agent: &Agent, limits: &Limits) -> bool {
+    /// Whether connections made with these settings may outlive a reload to `agent` and `limits`.
+    pub(crate) fn suits(&self, agent: &Agent, limits: &Limits) -> bool {
         self.ca == agent.ca
             && self.certificate == agent.client_certificate
             && *self.limits == *limits
             && self.http1.is_some() == uses_tls(agent)
     }
 
-    pub(super) fn target(&self, url: &Url, address: Option<SocketAddr>) -> Option<Target> {
-        Target::new(url, address, self.http1.as_ref(), &self.limits)
+    pub(crate) fn target(&self, url: &Url, address: Option<SocketAddr>) -> Option<Target> {
+        Target::new(url, address, false, self.http1.as_ref(), &self.limits)
     }
 
-    pub(super) fn grpc_target(&self, url: &Url, address: Option<SocketAddr>) -> Option<Target> {
-        Target::new(url, address, self.http2.as_ref(), &self.limits)
+    pub(crate) fn grpc_target(&self, url: &Url, address: Option<SocketAddr>) -> Option<Target> {
+        Target::new(url, address, true, self.http2.as_ref(), &self.limits)
     }
 }
 

@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use gate_protocol::Binding::{Grpc, JsonRpc, Rest};
+use gate_protocol::Binding::Rest;
 use gate_protocol::Dialect;
 use gate_protocol::Version::{V0_1, V0_3, V1_0};
 use http::StatusCode;

@@ -12,21 +12,26 @@ async fn one_agent() -> (Mock, Gate, Arc<Upstream>) {
     (mock, gate, upstream)
 }
 
-async fn call(upstream: &Upstream, path: &str, body: impl Into<Bytes>, grpc: bool) -> Result<Bytes, Failure> {
-    let (_, response) = upstream.send(Placement::Any, post(path, body), grpc).await?;
+async fn call(
+    upstream: &Upstream,
+    path: &str,
+    body: impl Into<Bytes>,
+    binding: Binding,
+) -> Result<Bytes, Failure> {
+    let (_, response) = upstream.send(Placement::Any, post(path, body), binding).await?;
     Ok(response.into_body().collect().await.unwrap().to_bytes())
 }
 
 #[tokio::test]
 async fn replies_of_every_framing_free_their_connection() {
     let (mock, _gate, upstream) = one_agent().await;
-    for grpc in [false, true] {
+    for binding in [JsonRpc, Grpc] {
         let before = mock.accepted();
         for (path, size) in
             [("/", 10), ("/", 0), ("/chunked", 10), ("/", 3 << 20), ("/chunked", 3 << 20), ("/", 1)]
         {
             let body = Bytes::from(vec![b'x'; size]);
-            assert!(call(&upstream, path, body.clone(), grpc).await.unwrap() == body, "{path} {size}");
+            assert!(call(&upstream, path, body.clone(), binding).await.unwrap() == body, "{path} {size}");
         }
         assert_eq!(mock.accepted() - before, 1);
     }
@@ -35,32 +40,33 @@ async fn replies_of_every_framing_free_their_connection() {
 #[tokio::test]
 async fn idle_connections_are_closed() {
     let (mock, _gate, upstream) = one_agent().await;
-    for grpc in [false, true] {
-        call(&upstream, "/", "a", grpc).await.unwrap();
+    for binding in [JsonRpc, Grpc] {
+        call(&upstream, "/", "a", binding).await.unwrap();
     }
     eventually(|| mock.state.closed.load(SeqCst) == mock.accepted()).await;
-    assert_eq!(call(&upstream, "/", "b", false).await.unwrap(), "b");
+    assert_eq!(call(&upstream, "/", "b", JsonRpc).await.unwrap(), "b");
 }
 
 #[tokio::test]
-async fn a_connection_that_the_agent_closed_fails_no_call() {
-    for grpc in [false, true] {
-        let (mock, _gate, upstream) = one_agent().await;
-        call(&upstream, "/", "a", grpc).await.unwrap();
+async fn a_connection_that_the_agent_has_closed_is_not_used() {
+    for binding in [JsonRpc, Grpc] {
+        let (mock, gate, upstream) = one_agent().await;
+        call(&upstream, "/", "a", binding).await.unwrap();
         let restarted = Mock::start_at(mock.stop().await, &card(&[]), None).await;
-        // Lets the runtime see the close, as it has by the time that a real call arrives.
-        tokio::time::sleep(Duration::from_millis(5)).await;
-        assert_eq!(call(&upstream, "/", "b", grpc).await.unwrap(), "b");
-        assert_eq!(restarted.accepted(), 1);
+        // The runtime hears of the close no later than of this exchange, as it would of a caller's request.
+        gate.check().await;
+        let before = restarted.accepted();
+        assert_eq!(call(&upstream, "/", "b", binding).await.unwrap(), "b");
+        assert_eq!(restarted.accepted() - before, 1);
     }
 }
 
 #[tokio::test]
 async fn a_request_that_may_have_arrived_is_never_repeated() {
-    for grpc in [false, true] {
+    for binding in [JsonRpc, Grpc] {
         let (mock, _gate, upstream) = one_agent().await;
-        call(&upstream, "/", "a", grpc).await.unwrap();
-        assert!(call(&upstream, "/crash", "b", grpc).await.unwrap_err().maybe_sent);
+        call(&upstream, "/", "a", binding).await.unwrap();
+        assert!(call(&upstream, "/crash", "b", binding).await.unwrap_err().maybe_sent);
         assert_eq!(mock.state.hanging.load(SeqCst), 1);
         assert!(upstream.health().up);
     }
@@ -69,7 +75,7 @@ async fn a_request_that_may_have_arrived_is_never_repeated() {
 #[tokio::test]
 async fn a_dropped_call_hangs_up() {
     let (mock, _gate, upstream) = one_agent().await;
-    let waiting = tokio::spawn(async move { call(&upstream, "/hang", "", false).await });
+    let waiting = tokio::spawn(async move { call(&upstream, "/hang", "", JsonRpc).await });
     eventually(|| mock.state.hanging.load(SeqCst) == 1).await;
     waiting.abort();
     eventually(|| mock.state.closed.load(SeqCst) == mock.accepted()).await;
@@ -79,8 +85,8 @@ async fn a_dropped_call_hangs_up() {
 async fn an_unread_body_is_not_left_for_the_next_call() {
     let (mock, _gate, upstream) = one_agent().await;
     let before = mock.accepted();
-    drop(upstream.send(Placement::Any, post("/", vec![b'x'; 1 << 20]), false).await.unwrap());
-    assert_eq!(call(&upstream, "/", "mine", false).await.unwrap(), "mine");
+    drop(upstream.send(Placement::Any, post("/", vec![b'x'; 1 << 20]), JsonRpc).await.unwrap());
+    assert_eq!(call(&upstream, "/", "mine", JsonRpc).await.unwrap(), "mine");
     assert_eq!(mock.accepted() - before, 2);
 }
 
@@ -90,12 +96,12 @@ async fn grpc_opens_another_connection_past_the_agents_stream_limit() {
     let (before, mut waiting) = (mock.accepted(), JoinSet::new());
     for open in 1..=4 {
         let upstream = upstream.clone();
-        waiting.spawn(async move { call(&upstream, "/hang", "", true).await });
+        waiting.spawn(async move { call(&upstream, "/hang", "", Grpc).await });
         eventually(|| mock.state.hanging.load(SeqCst) == open).await;
     }
     assert_eq!(mock.accepted() - before, 2);
 
-    let (_, response) = upstream.send(Placement::Any, post("/trailers", "a"), true).await.unwrap();
+    let (_, response) = upstream.send(Placement::Any, post("/trailers", "a"), Grpc).await.unwrap();
     assert_eq!(response.into_body().collect().await.unwrap().trailers().unwrap()["grpc-status"], "0");
     assert_eq!(mock.accepted() - before, 3);
 }
@@ -103,11 +109,11 @@ async fn grpc_opens_another_connection_past_the_agents_stream_limit() {
 #[tokio::test]
 async fn an_agents_headers_are_bounded() {
     let (_mock, _gate, upstream) = one_agent().await;
-    for grpc in [false, true] {
-        let (_, plain) = upstream.send(Placement::Any, post("/headers", "0"), grpc).await.unwrap();
+    for binding in [JsonRpc, Grpc] {
+        let (_, plain) = upstream.send(Placement::Any, post("/headers", "0"), binding).await.unwrap();
         let room = Limits::default().header_count - plain.headers().len();
-        assert!(call(&upstream, "/headers", room.to_string(), grpc).await.is_ok());
-        assert!(call(&upstream, "/headers", (room + 1).to_string(), grpc).await.is_err());
+        assert!(call(&upstream, "/headers", room.to_string(), binding).await.is_ok());
+        assert!(call(&upstream, "/headers", (room + 1).to_string(), binding).await.is_err());
     }
 }
 
@@ -145,8 +151,8 @@ async fn tls_needs_the_private_authority_and_the_client_certificate() {
     });
     let gate = Gate::load(agents, json!([]), folder, None).await;
     gate.upstream("both").card().await.unwrap();
-    for grpc in [false, true] {
-        assert_eq!(call(gate.upstream("both"), "/", "a", grpc).await.unwrap(), "a");
+    for binding in [JsonRpc, Grpc] {
+        assert_eq!(call(gate.upstream("both"), "/", "a", binding).await.unwrap(), "a");
     }
     assert!(gate.upstream("other-authority").card().await.is_err());
     assert!(gate.upstream("no-certificate").card().await.is_err());

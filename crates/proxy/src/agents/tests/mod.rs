@@ -14,9 +14,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use gate_identity::{KeyDigest, Proven, SigningKeys};
-use gate_policy::{Caller, Mode, Policy};
-use gate_protocol::{Operation, Refusal};
+use gate_identity::{KeyDigest, Proven, ReplicaTag, SigningKeys};
+use gate_policy::{Caller, Limits, Mode, Policy};
+use gate_protocol::Binding::{Grpc, JsonRpc};
+use gate_protocol::{Binding, Operation, Reason, Refusal};
 use http::{HeaderMap, Request, Response};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
@@ -29,9 +30,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::Instant;
 
+use super::credentials::Credentials;
 use super::*;
-use crate::agents::cards::Cards;
+use crate::telemetry::Telemetry;
 
 /// An agent that serves a card at one path, never answers `/hang`, and echoes everything else.
 struct Mock {
@@ -201,7 +204,7 @@ impl Gate {
             "rules": rules,
         });
         let policy = gate_policy::load_text(&format!("{policy:#}"), folder.path(), Mode::Serve)
-            .unwrap_or_else(|faults| panic!("{faults}"));
+            .unwrap_or_else(|diagnostics| panic!("{diagnostics}"));
         let keys = SigningKeys::from_pems(&[SigningKeys::generate_pem().unwrap()]).unwrap();
         let telemetry = Telemetry::start(&policy).unwrap();
         let credentials = Arc::new(Credentials::new(&policy, &keys, None).unwrap());
@@ -219,9 +222,10 @@ impl Gate {
 
     /// Runs the health check of every agent now.
     async fn check(&self) {
-        for upstream in &self.upstreams.all {
-            drop(upstream.checks.lock().await);
-            upstream.check_unless_since(Instant::now()).await;
+        for agent in &self.policy.agents {
+            let upstream = self.upstream(&agent.name);
+            drop(upstream.last_check.lock().await);
+            upstream.check_both_ports(Instant::now()).await;
         }
     }
 

@@ -15,7 +15,7 @@ fn listing(mocks: &[&Mock]) -> Value {
 }
 
 fn picked(gate: &Gate, placement: Placement<'_>) -> SocketAddr {
-    gate.upstream("a").pick(placement).unwrap().address()
+    gate.upstream("a").pick(placement, JsonRpc).unwrap().address()
 }
 
 fn in_turn(gate: &Gate) -> HashSet<SocketAddr> {
@@ -55,11 +55,11 @@ async fn new_work_leaves_a_dead_replica_and_sealed_ids_do_not() {
 
     let dead = second.stop().await;
     for _ in 0..4 {
-        assert_eq!(gate.upstream("a").send(Placement::Any, post("/", ""), false).await.unwrap().0, alive);
+        assert_eq!(gate.upstream("a").send(Placement::Any, post("/", ""), JsonRpc).await.unwrap().0, alive);
     }
     assert_eq!(in_turn(&gate), [first.address].into());
     assert!((0..20).all(|n| picked(&gate, Placement::Context(&n.to_string())) == first.address));
-    assert!(!gate.upstream("a").send(sealed, post("/", ""), false).await.err().unwrap().maybe_sent);
+    assert!(!gate.upstream("a").send(sealed, post("/", ""), JsonRpc).await.err().unwrap().maybe_sent);
 
     let _back = Mock::start_at(dead, &card(&[]), None).await;
     gate.check().await;
@@ -113,7 +113,7 @@ async fn a_reload_keeps_replicas_and_the_last_card_unless_the_agent_moved() {
 
     let same = gate.reload(agents, json!([])).await;
     assert!(same.upstream("a").card().await.is_ok());
-    let replica = |gate: &Gate| gate.upstream("a").pick(Placement::Any).unwrap();
+    let replica = |gate: &Gate| gate.upstream("a").pick(Placement::Any, JsonRpc).unwrap();
     assert!(Arc::ptr_eq(&replica(&gate), &replica(&same)));
     assert!(same.reload(moved, json!([])).await.upstream("a").card().await.is_err());
 }
@@ -133,15 +133,54 @@ async fn a_host_name_is_resolved_into_replicas() {
 
 #[tokio::test]
 async fn a_connection_that_is_opened_ahead_carries_the_call() {
-    for grpc in [false, true] {
+    for binding in [JsonRpc, Grpc] {
         let [first, second] = mocks().await;
         let gate = Gate::start(listing(&[&first, &second])).await;
         gate.check().await;
         let (upstream, accepted) = (gate.upstream("a"), || first.accepted() + second.accepted());
         let before = accepted();
-        upstream.pick_connected(Placement::Context("c"), grpc).await.unwrap();
-        let replica = upstream.pick_connected(Placement::Context("c"), grpc).await.unwrap();
-        assert!(replica.send(post("/", ""), grpc).await.is_ok());
+        upstream.pick_connected(Placement::Context("c"), binding).await.unwrap();
+        let replica = upstream.pick_connected(Placement::Context("c"), binding).await.unwrap();
+        assert!(replica.send(post("/", ""), binding).await.is_ok());
         assert_eq!(accepted() - before, 1);
     }
+}
+
+#[tokio::test]
+async fn a_port_that_is_down_ejects_only_its_own_bindings() {
+    for (down, other) in [(Grpc, JsonRpc), (JsonRpc, Grpc)] {
+        let [first, first_grpc, second, second_grpc] = mocks().await;
+        let ports =
+            json!({ "url": [first.url(), second.url()], "grpc_url": [first_grpc.url(), second_grpc.url()] });
+        let gate = Gate::start(json!({ "a": ports })).await;
+        gate.check().await;
+        let (upstream, tags) = (gate.upstream("a"), [tag_of(&gate, &first), tag_of(&gate, &second)]);
+        let conversation = Placement::Settled("c", tags[1]);
+        let reached = async |binding| upstream.send(conversation, post("/", ""), binding).await.unwrap().0;
+
+        let stopped = if down == Grpc { second_grpc.stop().await } else { second.stop().await };
+        assert_eq!((reached(down).await, reached(other).await), (tags[0], tags[1]));
+        gate.check().await;
+        assert_eq!((reached(down).await, reached(other).await), (tags[0], tags[1]));
+        assert!(upstream.is_up_without(&tags[..1], other) && !upstream.is_up_without(&tags[..1], down));
+        assert_eq!(upstream.health().problem.is_some_and(|it| it.contains("gRPC")), down == Grpc);
+
+        let _back = Mock::start_at(stopped, &card(&[]), None).await;
+        gate.check().await;
+        assert_eq!(reached(down).await, tags[1]);
+    }
+}
+
+#[tokio::test]
+async fn a_replica_that_fails_its_checks_loses_grpc_on_the_same_port() {
+    let [first, second] = mocks().await;
+    let urls = [first.url(), second.url()];
+    let gate = Gate::start(json!({ "a": { "url": urls, "grpc_url": urls } })).await;
+    let second_takes_grpc = || gate.upstream("a").is_up_without(&[tag_of(&gate, &first)], Grpc);
+    gate.check().await;
+    assert!(second_takes_grpc());
+    second.state.card.lock().0 = "/moved";
+    gate.check().await;
+    gate.check().await;
+    assert!(!second_takes_grpc());
 }

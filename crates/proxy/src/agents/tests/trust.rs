@@ -1,6 +1,6 @@
 use gate_identity::{Detached, KeySet};
 use gate_protocol::card::CanonicalForm;
-use gate_protocol::{Binding, Dialect, Version};
+use gate_protocol::{Dialect, Version};
 use gate_sanitize::{Cleaner, Profile};
 
 use super::*;

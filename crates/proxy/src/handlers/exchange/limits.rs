@@ -35,10 +35,11 @@ impl Exchange {
         ids.sent_to = sends;
         let task = ids.shown.task.as_ref().filter(|_| sends);
         let may_start_task = sends && (task.is_none() || call.dialect().version == Version::V0_1);
+        let binding = call.dialect().binding;
         let home = match ids.is_homeless() {
-            // A 0.1 task never leaves the replica that is stored for it. 0.1 has no gRPC.
-            true if task.is_some() => Some(access.upstream.pick_connected(ids.placement(), false).await?),
-            true => Some(access.upstream.pick(ids.placement())?),
+            // A 0.1 task never leaves the replica that is stored for it.
+            true if task.is_some() => Some(access.upstream.pick_connected(ids.placement(), binding).await?),
+            true => Some(access.upstream.pick(ids.placement(), binding)?),
             false => None,
         };
         let home = home.map(|replica| ids.specimen(access.sealer(), replica.tag()));

@@ -178,9 +178,10 @@ impl<'a> Found<'a> {
 
     /// The replica to ask. One that is ejected or has timed out is not waited for while another is up.
     fn choose(&mut self, ids: &Ids) -> Result<ReplicaTag, Refusal> {
-        let upstream = &self.list.access.upstream;
-        let replica = upstream.pick(ids.placement())?;
-        if (!replica.is_up() || self.silent.contains(&replica.tag())) && upstream.is_up_without(&self.silent)
+        let (upstream, binding) = (&self.list.access.upstream, self.list.form.dialect.binding);
+        let replica = upstream.pick(ids.placement(), binding)?;
+        if (!replica.is_up(binding) || self.silent.contains(&replica.tag()))
+            && upstream.is_up_without(&self.silent, binding)
         {
             self.passed_over = true;
             return Err(Reason::AgentUnreachable.because("the task's replica does not answer"));

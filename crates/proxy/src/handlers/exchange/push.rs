@@ -46,8 +46,7 @@ pub(super) async fn prepare(
     let Some(config) = call.webhook() else { return Ok(pending) };
     webhooks::check_config(&access.caller, &access.agent, config)?;
     // A notification may come before the reply, and must seal the task as the reply will.
-    let grpc = call.dialect().binding == gate_protocol::Binding::Grpc;
-    let replica = access.upstream.pick_connected(ids.placement(), grpc).await?.tag();
+    let replica = access.upstream.pick_connected(ids.placement(), call.dialect().binding).await?.tag();
     ids.place(access.sealer(), replica);
     let (existing, version) = (task_webhooks(access, ids).await?, call.dialect().version);
     let secret = match predecessor(access, &existing, call.webhook_id(), config) {

@@ -31,7 +31,7 @@ use super::socket::Socket;
 use super::state::{CloseReason, ConnectionState};
 use super::stream::Streams;
 use super::tls::Tls;
-use crate::net::coalesce::CoalescingStream;
+use crate::net::fair::FairStream;
 
 /// How the HTTP/2 preface starts, and no HTTP/1 request does.
 const PREFACE: [u8; 4] = *b"PRI ";
@@ -54,7 +54,7 @@ pub(super) async fn serve<H: Handler>(
     handler: Arc<H>,
 ) {
     let state = &ticket.state;
-    let mut stream = CoalescingStream::new(stream);
+    let mut stream = FairStream::new(stream);
     let address = SocketAddr::new(address.ip().to_canonical(), address.port());
     let tls = shared.settings.load().tls.clone();
     let Limits { header_count, memory_budget, connection_buffer, .. } = shared.settings.load().limits;
@@ -95,11 +95,11 @@ pub(super) async fn serve<H: Handler>(
 }
 
 async fn handshake<'s>(
-    stream: &'s mut CoalescingStream,
+    stream: &'s mut FairStream,
     tls: Arc<Tls>,
     state: &ConnectionState,
     shared: &Shared,
-) -> Option<(Box<TlsStream<&'s mut CoalescingStream>>, Option<Arc<Certificate>>)> {
+) -> Option<(Box<TlsStream<&'s mut FairStream>>, Option<Arc<Certificate>>)> {
     state.begin_handshake();
     let stream = match tls.acceptor.accept(stream).await {
         Ok(stream) => Box::new(stream),
@@ -186,7 +186,7 @@ fn drive<C: Future<Output = hyper::Result<()>> + Unpin>(
 }
 
 /// Closing with unread bytes sends a reset, which can destroy an early refusal before it is read.
-async fn linger(stream: &mut CoalescingStream) {
+async fn linger(stream: &mut FairStream) {
     let _ = stream.shutdown().await;
     let start = Instant::now();
     let mut discard = |cx: &mut Context<'_>| {

@@ -210,8 +210,7 @@ impl ConnectionState {
             return self.close().then_some(reason);
         }
         if self.is_draining() {
-            let finished = idle_for(CLOSE_GRACE) && !self.blocked.is_set();
-            if (finished || expired) && self.draining.exceeds(age, CLOSE_GRACE) {
+            if idle_for(CLOSE_GRACE) && !self.blocked.is_set() && self.draining.exceeds(age, CLOSE_GRACE) {
                 self.close();
             }
         } else if expired {
@@ -291,12 +290,15 @@ mod tests {
     }
 
     #[test]
-    fn not_even_a_stream_outlives_the_certificate() {
+    fn a_connection_whose_certificate_expires_finishes_its_answer_and_closes() {
         let (state, life) = (known(), Duration::from_secs(100));
         state.set_client(Vec::new(), SystemTime::now() + life);
-        let _stream = state.begin_request();
+        let stream = state.begin_request();
         assert_eq!(around(&state, life), Some(CloseReason::Expired));
         around(&state, life);
+        assert!(state.is_draining() && !state.is_closed());
+        drop(stream);
+        around(&state, CLOSE_GRACE);
         assert!(state.is_closed());
     }
 }

@@ -1,20 +1,19 @@
 //! The main port's TLS: our certificate, and the trust placed in callers' certificates.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use gate_identity::{ClientTrust, TrustError};
 use gate_policy::ServerTls;
-use rustls::crypto::CryptoProvider;
+use rustls::ServerConfig;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
-use rustls::server::danger::ClientCertVerifier;
-use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
-use rustls::{RootCertStore, ServerConfig};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 /// Everything that a handshake needs.
 pub struct Tls {
     pub(super) acceptor: TlsAcceptor,
-    verifier: Arc<dyn ClientCertVerifier>,
+    trust: ClientTrust,
     source: ServerTls,
 }
 
@@ -29,7 +28,7 @@ pub enum ServerTlsError {
     Material(#[from] rustls::Error),
     /// The client authorities or their revocation lists are unusable.
     #[error("listen.tls: {0}")]
-    Trust(#[from] VerifierBuilderError),
+    Trust(#[from] TrustError),
 }
 
 impl Tls {
@@ -39,44 +38,23 @@ impl Tls {
             return Ok(previous);
         }
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = verifier(source, &provider)?;
+        let trust = ClientTrust::new(&source.client_ca, &source.crl)?;
+        let chain = CertificateDer::pem_slice_iter(&source.cert).collect::<Result<_, _>>()?;
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(Arc::clone(&verifier))
-            .with_single_cert(all([&source.cert])?, PrivateKeyDer::from_pem_slice(source.key.expose())?)?;
+            .with_client_cert_verifier(trust.verifier())
+            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(source.key.expose())?)?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Arc::new(Self { acceptor: Arc::new(config).into(), verifier, source: source.clone() }))
+        Ok(Arc::new(Self { acceptor: Arc::new(config).into(), trust, source: source.clone() }))
     }
 
     /// Whether a client's chain would pass a handshake now.
     pub(super) fn trusts(&self, chain: &[CertificateDer<'_>]) -> bool {
-        let [leaf, issuers @ ..] = chain else { return false };
-        self.verifier.offer_client_auth()
-            && self.verifier.verify_client_cert(leaf, issuers, UnixTime::now()).is_ok()
+        self.trust.trusts(chain, SystemTime::now())
     }
 
     /// Whether both trust the same clients.
     pub(super) fn trusts_as(&self, other: &Self) -> bool {
         self.source.client_ca == other.source.client_ca && self.source.crl == other.source.crl
     }
-}
-
-/// A certificate is optional, since other callers have tokens or keys, but one that is shown must verify.
-fn verifier(
-    source: &ServerTls,
-    provider: &Arc<CryptoProvider>,
-) -> Result<Arc<dyn ClientCertVerifier>, ServerTlsError> {
-    if source.client_ca.is_empty() {
-        return Ok(WebPkiClientVerifier::no_client_auth());
-    }
-    let mut roots = RootCertStore::empty();
-    for authority in all(&source.client_ca)? {
-        roots.add(authority)?;
-    }
-    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(provider));
-    Ok(builder.with_crls(all(&source.crl)?).allow_unauthenticated().build()?)
-}
-
-fn all<'a, T: PemObject>(files: impl IntoIterator<Item = &'a Vec<u8>>) -> Result<Vec<T>, pem::Error> {
-    files.into_iter().flat_map(|file| T::pem_slice_iter(file)).collect()
 }
