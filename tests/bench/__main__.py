@@ -19,7 +19,20 @@ from .harness.process import Failure
 from .harness.report import Table
 from .harness.rig import Rig
 from .harness.tokens import Issuer
-from .suites import bindings, credentials, inputs, matrix, operations, peers, profile, resources, scale, soak
+from .suites import (
+    bindings,
+    compare,
+    credentials,
+    inputs,
+    matrix,
+    operations,
+    overload,
+    peers,
+    profile,
+    resources,
+    scale,
+    soak,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -40,10 +53,12 @@ SUITES = {
     "inputs": Suite(inputs.run),
     "scale": Suite(scale.run),
     "resources": Suite(resources.run),
+    "overload": Suite(overload.run),
+    "compare": Suite(compare.run, rounds=9),
     "profile": Suite(profile.run, seconds=8),
     "soak": Suite(soak.run, rounds=10, seconds=60),
 }
-ON_REQUEST = ("profile", "soak")
+ON_REQUEST = ("compare", "profile", "soak")
 
 
 def main() -> None:
@@ -51,6 +66,7 @@ def main() -> None:
     if len(os.sched_getaffinity(0)) < 2:
         sys.exit("The benchmark needs two cores.")
     binary = options.binary.resolve() if options.binary else build()
+    baseline = options.baseline and options.baseline.resolve()
     *_, load_core, proxy_core = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {load_core})
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -64,7 +80,7 @@ def main() -> None:
         (ROOT / "target/bench").mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=ROOT / "target/bench"))
         rounds, seconds = options.rounds or suite.rounds, options.seconds or suite.seconds
-        rig = Rig(binary, folder, Issuer(folder), proxy_core, load_core, rounds, seconds, options.tasks)
+        rig = Rig(binary, folder, Issuer(folder), proxy_core, load_core, rounds, seconds, options.tasks, baseline)
         if not run_suite(name, suite, rig, results.setdefault(name, [])):
             failed.append(name)
 
@@ -86,10 +102,11 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="default: all but profile and soak")
-    add("--rounds", type=int, metavar="N", help="default: 5 for peers, 10 for soak, otherwise 3")
+    add("suites", nargs="*", metavar="SUITE", help="default: all but compare, profile and soak")
+    add("--rounds", type=int, metavar="N", help="default: 5 for peers, 9 for compare, 10 for soak, otherwise 3")
     add("--seconds", type=int, metavar="S", help="length of a round; default: 2 for peers, 60 for soak, otherwise 1")
     add("--binary", type=Path, metavar="PATH", help="measure this, and build nothing")
+    add("--baseline", type=Path, metavar="PATH", help="the other binary, for compare")
     add("--json", type=Path, metavar="FILE", help="also write the tables as JSON")
     add("--chart", type=Path, metavar="FILE", help="also draw the peers' table as SVG")
     add("--tasks", type=int, default=5_000_000, metavar="N", help="tasks that scale indexes; default: 5,000,000")

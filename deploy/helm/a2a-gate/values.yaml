@@ -33,6 +33,8 @@ settings:
   limits:
     # Time for the cluster to stop sending new connections to a pod that is ending.
     shutdown_delay: 5s
+    # Each takes up to 40 KB beside the memory budget. Raise this together with the memory limit.
+    connections: 10000
 
 tls:
   # A Secret with tls.crt and tls.key.
@@ -60,6 +62,9 @@ service:
   type: ClusterIP
   port: 443
   annotations: {}
+
+# The form of the log on standard error: `text` or `json`.
+logFormat: text
 
 # The memory limit must exceed `limits.memory_budget`, which is 512 MiB by default.
 resources:

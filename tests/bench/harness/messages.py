@@ -1,4 +1,4 @@
-"""What callers send and the agent answers, in A2A 1.0, and the schemas that judge both."""
+"""What callers send and the agent answers, in A2A 1.0, and the schemas for both."""
 
 import json
 from typing import Any
@@ -103,11 +103,11 @@ def started() -> Json:
     return {"task": {"id": TASK, "contextId": CONTEXT, "status": {"state": WORKING}}}
 
 
-def progress(step: int, state: str = WORKING) -> Json:
+def progress(step: int, state: str = WORKING, text: str = "") -> Json:
     said = {
         "messageId": f"m-{step:04}",
         "role": "ROLE_AGENT",
-        "parts": [{"text": f"Checked line {step:04} of the order."}],
+        "parts": [{"text": text or f"Checked line {step:04} of the order."}],
     }
     return {"statusUpdate": {"taskId": TASK, "contextId": CONTEXT, "status": {"state": state, "message": said}}}
 

@@ -25,6 +25,7 @@ class Rig:
     rounds: int
     seconds: float
     tasks: int
+    baseline: Path | None
     _stack: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     @contextlib.contextmanager

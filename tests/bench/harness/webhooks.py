@@ -17,9 +17,11 @@ def policy(receiver: Agent) -> Json:
     return {"webhooks": {"allow": [receiver.url]}}
 
 
-def notifications(gateway: Gateway, agent: Agent, credential: dict[str, str], tasks: int) -> list[Request]:
-    """One for each of `tasks` new tasks. The agent's server doubles as the callers' webhook."""
-    configuration = {"returnImmediately": True, "taskPushNotificationConfig": {"url": f"{agent.url}/discard"}}
+def notifications(
+    gateway: Gateway, agent: Agent, credential: dict[str, str], tasks: int, url: str, update: Json
+) -> list[Request]:
+    """The `update` for each of `tasks` new tasks, whose webhooks are at `url`."""
+    configuration = {"returnImmediately": True, "taskPushNotificationConfig": {"url": url}}
     body = encode({"message": messages.message(), "configuration": configuration})
     send = Request("/message:send", body, loads.HEADERS | credential, marker=b"WORKING")
     for _ in range(tasks):
@@ -30,7 +32,7 @@ def notifications(gateway: Gateway, agent: Agent, credential: dict[str, str], ta
     for line in agent.bodies.read_text().splitlines():
         fresh, received = line.split(" ", 1)
         relay = urlsplit(json.loads(received)["configuration"]["taskPushNotificationConfig"]["url"]).path
-        event = encode(messages.progress(1)).replace(FRESH.encode(), fresh.encode())
+        event = encode(update).replace(FRESH.encode(), fresh.encode())
         headers = {"Content-Type": "application/json"}
         requests.append(Request(relay, event, headers, absolute=True, status=204, repeats=0, sealed=False))
     return requests

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..harness import dialects, loads, tasks, webhooks
+from ..harness import dialects, loads, messages, tasks, webhooks
 from ..harness.agent import Agent
 from ..harness.generators import Run, wrk
 from ..harness.measure import Case, measure, medians, steady
@@ -70,7 +70,9 @@ def _relay(rig: Rig) -> Case:
     agent = Agent(rig, webhooks.REPLIES)
     changes = {"agents": {"invoices": webhooks.policy(agent)}, "limits": {"webhook_queue": _NOTIFICATIONS}}
     gateway = Gateway(rig, agent, changes)
-    requests = webhooks.notifications(gateway, agent, rig.issuer.bearer(), 100)
+    # The agent's server doubles as the callers' webhook.
+    url = f"{agent.url}/discard"
+    requests = webhooks.notifications(gateway, agent, rig.issuer.bearer(), 100, url, messages.progress(1))
 
     def delivered() -> float:
         return gateway.metric("events_total", event="notification_delivered")

@@ -50,7 +50,7 @@ spec:
         - name: gateway
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args: [run, /etc/a2a-gate/policy/policy.yaml]
+          args: [run, /etc/a2a-gate/policy/policy.yaml, --log-format, {{ .Values.logFormat | quote }}]
           ports:
             - { name: a2a, containerPort: 8443 }
             - { name: admin, containerPort: 9901 }
