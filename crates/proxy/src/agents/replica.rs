@@ -51,7 +51,7 @@ pub struct Replica {
 pub struct ReplicaHealth {
     /// Its address.
     pub address: SocketAddr,
-    /// Whether it gets new work over HTTP.
+    /// Whether it gets new work in every binding.
     pub up: bool,
 }
 
@@ -247,13 +247,14 @@ impl Replicas {
     }
 
     /// Leaves out the silent half of a name such as `localhost`, whose agent listens on one IP version.
-    pub(super) fn health(&self) -> Vec<ReplicaHealth> {
+    pub(super) fn health(&self, with_grpc: bool) -> Vec<ReplicaHealth> {
         let up_on = |url: &Url, v4: bool| {
             self.iter().any(|it| it.url == *url && it.address.is_ipv4() == v4 && it.is_http_up())
         };
         let unused =
             |it: &Replica| !up_on(&it.url, it.address.is_ipv4()) && up_on(&it.url, it.address.is_ipv6());
+        let is_up = |it: &Replica| it.is_http_up() && (!with_grpc || it.is_up(Binding::Grpc));
         let shown = self.iter().filter(|replica| !unused(replica));
-        shown.map(|replica| ReplicaHealth { address: replica.address, up: replica.is_http_up() }).collect()
+        shown.map(|replica| ReplicaHealth { address: replica.address, up: is_up(replica) }).collect()
     }
 }

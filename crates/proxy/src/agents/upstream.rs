@@ -189,11 +189,12 @@ impl Upstream {
     pub fn health(&self) -> Health {
         let Status { checked, outage } = self.status.lock().clone();
         let (all, card) = (self.replicas.load(), self.card.get());
-        let replicas = all.health();
-        let up = card.is_some() && replicas.iter().any(|replica| replica.up);
+        let with_grpc = self.shared.directory.serves_grpc(&self.agent);
+        let replicas = all.health(with_grpc);
+        let up = card.is_some() && all.iter().any(|replica| replica.is_http_up());
         let grpc_down = || {
-            let is_down = |replica: &&Arc<Replica>| replica.is_http_up() && !replica.is_up(Binding::Grpc);
-            Some(format!("gRPC is down on replica {}", all.iter().find(is_down)?.address()))
+            let down = all.iter().find(|it| with_grpc && it.is_http_up() && !it.is_up(Binding::Grpc))?;
+            Some(format!("gRPC is down on replica {}", down.address()))
         };
         let problem = outage.or_else(|| self.card.refused()).or_else(grpc_down);
         Health { agent: self.agent.name.clone(), up, replicas, card, problem, checked }
