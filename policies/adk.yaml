@@ -19,6 +19,8 @@ callers:
 agents:
   invoices:
     url: http://127.0.0.1:8000 # to_a2a(agent, port=8000)
+    # A paused task takes a person's answer, and nothing else.
+    follow_up: { schema: schemas/adk-approval.json }
     artifacts:
       # ADK names no artifact, and sends the model's JSON as text.
       - { schema: schemas/adk-verdict.json, required: true }

@@ -269,7 +269,7 @@ fn an_adk_agent_behind_a_contract_shows_its_verdict_and_none_of_its_workings() {
             assert_lacks(&reply, working);
         }
         match name.split(' ').next().unwrap() {
-            "boom" => assert_has(&reply, "Agent execution failed"),
+            "boom" => assert_has(&reply, "The agent reported an error"),
             "confirm" => assert_has(&reply, "adk_request_confirmation"),
             "ask" => assert_has(reply.results.last().unwrap(), "adk_is_long_running"),
             _ => assert_eq!(parse(&reply.parts().last().unwrap()["text"].text()), json!({ "valid": true })),

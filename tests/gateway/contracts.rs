@@ -47,7 +47,7 @@ fn withheld(reply: Reply) {
 }
 
 #[test]
-fn each_kind_of_part_is_judged_by_its_own_rule() {
+fn each_kind_of_part_is_validated_by_its_own_rule() {
     let scans = json!({ "name": "scan", "media_types": ["image/*", "application/json"], "schema": "verdict.json",
         "max_size": "1 KiB", "file_hosts": ["files.example"] });
     let gate =
@@ -309,10 +309,10 @@ fn a_typed_handoff_leaves_out_progress_history_and_metadata() {
     let gate = handoff(json!({}));
     for dialect in EVERY {
         let alice = gate.alice().via(dialect);
-        for state in ["WORKING", "COMPLETED"] {
+        for state in ["WORKING", "COMPLETED", "FAILED"] {
             assert_eq!(heard(&gate, &alice, state), [""; 0]);
         }
-        for state in ["INPUT_REQUIRED", "FAILED"] {
+        for state in ["INPUT_REQUIRED", "REJECTED"] {
             assert_eq!(heard(&gate, &alice, state), ["progress"]);
         }
     }
@@ -337,7 +337,7 @@ fn expose_lets_them_through_and_hide_takes_them_from_one_caller() {
 }
 
 #[test]
-fn a_frameworks_own_parts_are_dropped_before_anything_is_judged() {
+fn a_frameworks_own_parts_are_dropped_before_anything_is_validated() {
     let gate = handoff(json!({ "drop_parts": [{ "metadata": { "thought": true } }] }));
     let marked = |thought: bool| {
         verdict(&[patched(text("leaked"), json!({ "metadata": { "thought": thought } })), good()])

@@ -30,3 +30,18 @@ fn one_wrong_leaf_under_a_recursive_union_is_refused_in_both_directions() {
     gate.agent.will(Answer::Task(task("COMPLETED", &[artifact("rule", &valid)])));
     assert_eq!(gate.alice().send(&valid).parts(), valid);
 }
+
+#[test]
+fn a_long_list_is_checked_for_repeats_and_for_bad_rows() {
+    let setup = Setup::new();
+    let rows = json!({ "type": "array", "uniqueItems": true, "items": { "required": ["a"] } });
+    setup.write("rows.json", json!({ "anyOf": [rows, { "type": "null" }] }));
+    let gate = setup.start(json!({ "agent": { "input": { "schema": "rows.json" } } }));
+    let send = |key: &str, last: Value| {
+        let rows = (0..20_000).map(|number| json!({ key: number })).chain([json!({ key: last })]);
+        gate.alice().send(&[data(rows.collect())])
+    };
+    send("a", json!(7.5)).ok();
+    gate.refuses(INVALID_PARAMS, || send("a", json!(7.0)));
+    gate.refuses(INVALID_PARAMS, || send("b", json!(7.5)));
+}

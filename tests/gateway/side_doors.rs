@@ -158,3 +158,16 @@ fn a_stream_ends_when_its_skill_is_withdrawn() {
     gate.reload(showing("pay"));
     stream.finish().is(FORBIDDEN);
 }
+
+#[test]
+fn a_delete_must_name_its_webhook() {
+    let gate = Gate::start(json!({}));
+    let id = gate.alice().send_with_webhook(gate.webhook("/hook")).task()["id"].text();
+    for params in [json!({ "taskId": id }), json!({ "taskId": id, "id": "" })] {
+        gate.refuses(INVALID_PARAMS, || gate.alice().post(rpc("DeleteTaskPushNotificationConfig", params)));
+    }
+    gate.refuses(INVALID_PARAMS, || {
+        gate.alice().via(RPC_03).post(rpc("tasks/pushNotificationConfig/delete", json!({ "id": id })))
+    });
+    gate.alice().on_task(Method::PushDelete, &id).ok();
+}

@@ -1,6 +1,7 @@
 """A Google ADK agent behind policies/adk.yaml. Whatever the caller must not see has SECRET in it."""
 
 import asyncio
+import copy
 import json
 
 import pytest
@@ -26,14 +27,25 @@ def agent(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def url(tmp_path_factory, tls, issuer, agent):
+def gateway(tmp_path_factory, tls, issuer, agent):
     folder = tmp_path_factory.mktemp("adk-gateway")
     (folder / "schemas").symlink_to(ROOT / "policies" / "schemas")
     policy = yaml.safe_load((ROOT / "policies" / "adk.yaml").read_text())
     policy["issuers"]["corp"] = issuer.policy
     policy["agents"]["invoices"]["url"] = agent.url
+    # The same agent again, behind one input schema for requests and approvals alike.
+    request = {"properties": {"script": {"type": "string"}}, "additionalProperties": False, "type": "object"}
+    (folder / "input.json").write_text(json.dumps({"anyOf": [request, {"$ref": "schemas/adk-approval.json"}]}))
+    typed = {key: value for key, value in policy["agents"]["invoices"].items() if key != "follow_up"}
+    policy["agents"]["typed"] = copy.deepcopy(typed) | {"input": {"schema": "input.json"}}
+    policy["rules"][0]["agents"].append("typed")
     with Gateway(folder, tls, policy) as gateway:
-        yield gateway.mount("invoices")
+        yield gateway
+
+
+@pytest.fixture
+def url(gateway):
+    return gateway.mount("invoices")
 
 
 @pytest.fixture
@@ -69,6 +81,19 @@ def test_a_person_approves_and_the_task_goes_on(talk, script, question):
     assert question in [call.name for event in paused for call in event.get_function_calls()]
     assert answer(resumed) == json.loads(VERDICT)
     assert "SECRET" not in str([paused, resumed])
+
+
+@executors
+@modes
+@pytest.mark.parametrize("script", ["confirm", "approve"])
+def test_an_approval_passes_an_input_schema_and_prose_does_not(gateway, token, streaming, legacy, script):
+    def talk(text):
+        return asyncio.run(converse(remote_agent(gateway.mount("typed"), token, streaming, legacy), text))
+
+    _, resumed = talk(json.dumps({"script": script}))
+    assert answer(resumed) == json.loads(VERDICT)
+    [refused] = talk(script)
+    assert refused[-1].error_message
 
 
 @executors

@@ -25,7 +25,7 @@ const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
 
 /// Whether a webhook may lead to `address` without the policy saying `private`.
 pub fn is_public(address: IpAddr) -> bool {
-    match address {
+    match carried(address) {
         IpAddr::V4(address) => is_public_v4(address),
         IpAddr::V6(address) => is_public_v6(address),
     }
@@ -37,14 +37,19 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
     address != AZURE_HOST && !INWARD_V4.iter().any(within)
 }
 
-fn is_public_v6(address: Ipv6Addr) -> bool {
-    let carried =
-        |high: u16, low: u16| is_public_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)));
-    match address.segments() {
-        // IPv4-mapped, NAT64 and 6to4 addresses lead to the IPv4 address that they carry.
+/// An IPv4-mapped, NAT64 or 6to4 address leads to the IPv4 address that it carries. Any other is itself.
+pub(crate) fn carried(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(v6) = address else { return address };
+    match v6.segments() {
         [0, 0, 0, 0, 0, 0xffff, high, low]
         | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
-        | [0x2002, high, low, ..] => carried(high, low),
+        | [0x2002, high, low, ..] => Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into(),
+        _ => address,
+    }
+}
+
+fn is_public_v6(address: Ipv6Addr) -> bool {
+    match address.segments() {
         // Protocol assignments, Teredo among them; and documentation.
         [0x2001, ..0x200 | 0xdb8, ..] | [0x3fff, ..0x1000, ..] => false,
         // Global unicast. Loopback, unique local, link-local and multicast all lie outside it.
@@ -88,7 +93,7 @@ mod tests {
     }
 
     #[test]
-    fn an_ipv6_address_that_carries_ipv4_is_judged_by_it() {
+    fn an_ipv6_address_that_carries_ipv4_is_classed_by_it() {
         assert_all(false, "::ffff:127.0.0.1 ::ffff:10.0.0.1 64:ff9b::10.0.0.1 2002:7f00:1::1 2002:c0a8:1::1");
         assert_all(true, "::ffff:11.0.0.1 64:ff9b::11.0.0.1 2002:b00:1::1");
         // These forms are obsolete or local to a site, whatever they carry.

@@ -65,6 +65,9 @@ const GRPC_NAMES: [&str; 17] = [
     "UNAUTHENTICATED",
 ];
 
+/// Stands in for an agent's own words about what went wrong.
+pub(crate) const WITHHELD_TEXT: &str = "The agent reported an error";
+
 /// How Python, Node, Java and Go write a stack trace.
 const TRACE_MARKS: [&str; 5] =
     ["Traceback (most recent call last)", "\n  File \"", "\n    at ", "\n\tat ", "\ngoroutine "];
@@ -175,7 +178,7 @@ impl A2aError {
         // Validation errors run to several lines too, and are the caller's to read.
         let mut has_trace = self.message.trim().contains('\n') && self.code != INVALID_PARAMS;
         self.rewrite(&mut |text| {
-            has_trace |= TRACE_MARKS.iter().any(|mark| text.contains(mark));
+            has_trace |= has_stack_trace(text);
             text.to_owned()
         });
         if has_trace {
@@ -201,11 +204,8 @@ impl A2aError {
     /// Keeps the code alone. SDK agents put the text of an exception into the rest.
     pub fn withhold_text(&mut self) {
         let known = A2A_ERRORS.iter().find(|error| error.0 == self.code).map(|error| error.2);
-        let text = known.unwrap_or(if self.code == INVALID_PARAMS {
-            "Invalid parameters"
-        } else {
-            "The agent reported an error"
-        });
+        let text =
+            known.unwrap_or(if self.code == INVALID_PARAMS { "Invalid parameters" } else { WITHHELD_TEXT });
         (self.message, self.details) = (text.to_owned(), error_info(self.code));
     }
 
@@ -231,6 +231,11 @@ impl A2aError {
             }
         }
     }
+}
+
+/// Whether `text` holds something like a stack trace.
+pub fn has_stack_trace(text: &str) -> bool {
+    TRACE_MARKS.iter().any(|mark| text.contains(mark))
 }
 
 fn each_detail(details: Option<&Value>) -> impl Iterator<Item = &Value> {

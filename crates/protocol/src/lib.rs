@@ -15,13 +15,13 @@ pub mod sse;
 mod state;
 mod transport;
 
-pub use call::{Call, ListQuery, Outgoing, RestPath, Route, Target, check_path};
+pub use call::{Call, Extras, ListQuery, Outgoing, RestPath, Route, Target, check_path};
 pub use decode::{
     Artifact, Authentication, Content, InlineFile, Message, Part, Parts, WebhookConfig, is_json_type,
     is_text_type,
 };
 pub use dialect::{Binding, Dialect, Version};
-pub use error::A2aError;
+pub use error::{A2aError, has_stack_trace};
 pub use format::{ErrorBody, ReplyFormat};
 pub use json::{JsonLimits, clean_document};
 pub use method::{Method, Operation};

@@ -1,4 +1,4 @@
-"""A Google ADK agent whose model follows a script, chosen by the first message of the session."""
+"""A Google ADK agent whose model follows a script, chosen by the first message: its name, bare or in JSON."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -54,6 +54,8 @@ class Scripted(BaseLlm):
     ) -> AsyncGenerator[LlmResponse, None]:
         parts = [part for content in llm_request.contents for part in content.parts or []]
         script = parts[0].text or ""
+        if script.startswith("{"):
+            script = json.loads(script)["script"]
         if script in CALLS and not parts[-1].function_response:
             yield says([CALLS[script].model_copy(deep=True)])
             return

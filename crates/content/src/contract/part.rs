@@ -1,23 +1,34 @@
-//! What one contract says of one part. A breach is described without quoting the part.
+//! One contract, and what it says of one part. A breach is described without quoting the part.
 
 use gate_protocol::json::{Document, NodeId};
 use gate_protocol::{Content, JsonLimits, Part, Parts, is_json_type, is_text_type};
-use jsonschema::error::ValidationErrorKind;
 use url::Url;
 
-use super::Contract;
-use super::schema::{Instance, Steps};
+use super::fields::is_media_type;
+use super::{Glob, MediaTypes, Schema};
+use crate::HostPatterns;
 
 const JSON: &str = "application/json";
 
-/// The steps that a validation may take for each byte of its value.
-const STEPS_PER_BYTE: usize = 64;
-
-/// The steps for wording a breach. The validator builds an error for every branch of every `anyOf` to do so.
-const STEPS_TO_EXPLAIN: usize = 10_000;
+/// The conditions on the parts of a message or an artifact.
+#[derive(Clone, Debug, Default)]
+pub struct Contract {
+    /// The schema for data, and for text and files that must be JSON.
+    pub schema: Option<Schema>,
+    /// Types that pass as they are.
+    pub media_types: MediaTypes,
+    /// The most bytes that the parts may hold together.
+    pub max_size: Option<usize>,
+    /// Where linked files may be. If it is empty, only their type is checked.
+    pub file_hosts: HostPatterns,
+    /// Names of metadata entries and unknown members that stay in a request.
+    pub keep: Vec<Glob>,
+    /// Whether a breach is only recorded.
+    pub observe: bool,
+}
 
 impl Contract {
-    /// Judges all but JSON text, which [`Self::wants_json`] picks out to be joined first.
+    /// Validates all but JSON text, which [`Self::wants_json`] picks out to be joined first.
     pub(super) fn check(
         &self,
         doc: &Document<'_>,
@@ -57,32 +68,11 @@ impl Contract {
     }
 
     pub(super) fn check_json(&self, doc: &Document<'_>, value: NodeId, what: &str) -> Result<(), String> {
-        let Some(schema) = &self.schema else {
-            return if self.takes_json() {
-                Ok(())
-            } else {
-                Err(format!("{what} is not among `media_types`"))
-            };
-        };
-        let steps = Steps::new(STEPS_TO_EXPLAIN + STEPS_PER_BYTE * doc.literal(value).len());
-        let is_valid = schema.validator.is_valid(Instance::new(doc, value, &steps));
-        if steps.are_spent() {
-            return Err(format!("{what} takes too much work to validate"));
+        match &self.schema {
+            Some(schema) => schema.validate(doc, value).map_err(|breach| format!("{what} {breach}")),
+            None if self.takes_json() => Ok(()),
+            None => Err(format!("{what} is not among `media_types`")),
         }
-        if is_valid {
-            return Ok(());
-        }
-        // The path in the schema says what is wrong, and holds nothing that the sender wrote.
-        let steps = Steps::new(STEPS_TO_EXPLAIN);
-        Err(match schema.validator.validate(Instance::new(doc, value, &steps)) {
-            Err(error) if !steps.are_spent() => match error.kind() {
-                ValidationErrorKind::Required { property } => {
-                    format!("{what} lacks {property}, which the schema wants at {}", error.schema_path())
-                }
-                _ => format!("{what} fails the schema at {}", error.schema_path()),
-            },
-            _ => format!("{what} fails the schema"),
-        })
     }
 
     fn takes_json(&self) -> bool {
@@ -96,7 +86,7 @@ impl Contract {
     /// Says whether a file of an allowed type must also meet the schema.
     fn check_file_type(&self, declared: Option<&str>) -> Result<bool, String> {
         let declared = declared.unwrap_or("application/octet-stream");
-        if !self.media_types.allows(declared) {
+        if !is_media_type(declared) || !self.media_types.allows(declared) {
             return Err("a file's type is not among `media_types`".into());
         }
         Ok(self.has_schema_for(declared))

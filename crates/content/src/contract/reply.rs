@@ -1,94 +1,37 @@
-//! Judges a reply or event, and leaves out what its caller may not see.
+//! Finds the contracts for each artifact of a reply or event, and decides whether it is relayed.
 
-use gate_protocol::json::{Document, Kind, New, NodeId};
-use gate_protocol::{Artifact, ItemKind, Part, Parts, Reason, Refusal, Reply, TaskState};
-use serde_json::Value;
+use gate_protocol::json::{Document, Kind, New};
+use gate_protocol::{Artifact, ItemKind, Reply, TaskState};
 use smallvec::SmallVec;
 
-use super::assembly::{Assembly, is_due};
-use super::{ArtifactContracts, ArtifactEntry, Contract, Exposure, PartFilter};
-use super::{Assemblies, Validation};
+use super::assembly::{Assemblies, Assembly, is_due};
+use super::parts::PartsValidator;
+use super::{ArtifactEntry, Contract, Contracts};
 use crate::Verdict;
 
-impl Validation<'_> {
-    /// Validates a reply whose text has been checked. A stream or webhook passes what its `earlier` events left.
-    pub fn reply(
+/// Validates one reply or event.
+pub(super) struct ReplyValidator<'a> {
+    pub(super) contracts: &'a Contracts,
+    pub(super) parts: PartsValidator<'a>,
+}
+
+impl ReplyValidator<'_> {
+    pub(super) fn validate(
         &mut self,
         reply: &mut Reply<'_>,
         earlier: Option<&mut Assemblies>,
-    ) -> Result<Verdict, Refusal> {
-        if self.contracts.artifacts.is_none() && self.contracts.drop_parts.is_empty() {
-            return Ok(Verdict::Relay);
-        }
-        let judged = match (reply.item.kind, earlier) {
+    ) -> Result<Verdict, String> {
+        match (reply.item.kind, earlier) {
             (ItemKind::Message, _) => self.direct_message(reply),
             (ItemKind::Task, earlier) => self.snapshot(reply, earlier),
             (ItemKind::StatusUpdate, Some(earlier)) => {
-                self.check_required(reply, |entry| !earlier.has_delivered(entry))
+                self.check_required(reply, |entry| earlier.has_delivered(entry))
             }
             (ItemKind::ArtifactUpdate, Some(earlier)) => self.chunk(reply, earlier),
             (ItemKind::StatusUpdate | ItemKind::ArtifactUpdate, None) => {
                 Err("an update came outside a stream".into())
             }
-        };
-        judged.map_err(|cause| Reason::ReplyContract.because(cause))
-    }
-
-    /// Leaves out what the caller may not see. This comes before the text is checked, or text that is
-    /// left out could be the context that keeps a hidden character in the rest.
-    pub fn hide(&mut self, reply: &mut Reply<'_>, exposure: Exposure) {
-        // The caller cannot go on without knowing why the task stopped.
-        let explains = matches!(
-            reply.state(),
-            Some(
-                TaskState::InputRequired | TaskState::AuthRequired | TaskState::Failed | TaskState::Rejected
-            )
-        );
-        if !exposure.progress && !explains {
-            reply.hide_status_message();
         }
-        if !exposure.history {
-            reply.hide_history();
-        }
-        if let Some(message) = reply.item.status.as_mut().and_then(|status| status.message.as_mut())
-            && self.drop_parts(&mut reply.doc, &mut message.parts, |filter| !explains || filter.everywhere)
-        {
-            reply.hide_status_message();
-        }
-        for message in reply.item.history_mut() {
-            if self.drop_parts(&mut reply.doc, &mut message.parts, |_| true) {
-                reply.doc.remove(message.node);
-            }
-        }
-        for artifact in &mut reply.item.artifacts {
-            self.drop_parts(&mut reply.doc, &mut artifact.parts, |_| true);
-        }
-        if !exposure.metadata {
-            reply.hide_metadata(!explains);
-        }
-    }
-
-    /// Removes the framework's own parts, and says whether those were all that there was.
-    fn drop_parts(
-        &mut self,
-        doc: &mut Document<'_>,
-        parts: &mut Parts,
-        applies: impl Fn(&PartFilter) -> bool,
-    ) -> bool {
-        let (filters, before) = (&self.contracts.drop_parts, parts.as_slice().len());
-        if filters.is_empty() {
-            return false;
-        }
-        parts.remove_if(doc, |doc, part| {
-            filters.iter().any(|filter| applies(filter) && filter.picks(doc, part))
-        });
-        self.note_dropped(before - parts.as_slice().len());
-        parts.were_all_removed()
-    }
-
-    fn note_dropped(&mut self, parts: usize) {
-        self.notes.dropped_parts =
-            self.notes.dropped_parts.saturating_add(parts.try_into().unwrap_or(u32::MAX));
     }
 
     fn direct_message(&mut self, reply: &mut Reply<'_>) -> Result<Verdict, String> {
@@ -103,49 +46,52 @@ impl Validation<'_> {
     fn snapshot(
         &mut self,
         reply: &mut Reply<'_>,
-        mut earlier: Option<&mut Assemblies>,
+        earlier: Option<&mut Assemblies>,
     ) -> Result<Verdict, String> {
         let due = reply.state().is_some_and(is_due);
+        let (doc, artifacts) = (&mut reply.doc, &mut reply.item.artifacts);
+        // In 0.1 an artifact has only an index, which agents leave at 0 for all of a task's artifacts.
+        let has_ids =
+            artifacts.first().and_then(|first| first.id).is_some_and(|id| doc.kind(id) == Kind::Text);
+        // A second artifact with one id replaces the first, as a chunk would.
+        let mut own = (has_ids && artifacts.len() > 1).then(Assemblies::default);
+        let mut earlier = earlier.or(own.as_mut());
+        earlier.iter_mut().for_each(|earlier| earlier.caught_up());
         let mut delivered: SmallVec<[Option<String>; 2]> = SmallVec::new();
-        if let Some(earlier) = &mut earlier {
-            earlier.caught_up();
-        }
-        for artifact in &mut reply.item.artifacts {
-            let mut name = artifact.name.map(|name| reply.doc.text(name).into_owned());
-            // A client may append to an earlier artifact of this id, so the first name stays bound.
-            let known = earlier
-                .as_mut()
-                .filter(|_| artifact.id.is_some())
-                .and_then(|earlier| earlier.take(&artifact.key(&reply.doc)));
-            if let Some(known) = known.filter(Assembly::binds_name) {
-                self.check_name(&known, name.as_deref())?;
+        for artifact in artifacts {
+            let mut name = self.name(doc, artifact)?;
+            let known = earlier.as_mut().filter(|_| artifact.id.is_some());
+            if let Some(known) = known.and_then(|it| it.take(&artifact.key(doc))).filter(Assembly::binds_name)
+            {
+                self.check_same_name(&known, name.as_deref())?;
                 name = known.name;
             }
             let mut assembly = Assembly { name, ..Assembly::default() };
-            if !self.artifact(&mut reply.doc, artifact, &mut assembly, due)? {
-                reply.doc.remove(artifact.node);
+            if !self.artifact(doc, artifact, &mut assembly, due)? {
+                doc.remove(artifact.node);
                 assembly.unstarted = true;
             }
-            match &mut earlier {
-                Some(earlier) => {
-                    delivered.extend(assembly.delivered.then(|| assembly.name.clone()));
-                    earlier.keep(artifact.key(&reply.doc), assembly)?;
-                }
-                None => delivered.extend(assembly.delivered.then_some(assembly.name)),
+            delivered.extend(assembly.delivered.then(|| assembly.name.clone()));
+            if let Some(earlier) = &mut earlier {
+                earlier.keep(artifact.key(doc), assembly)?;
             }
         }
-        self.check_required(reply, |entry| !delivered.iter().any(|name| entry.matches(name.as_deref())))
+        let after_replacements = earlier.filter(|_| has_ids);
+        self.check_required(reply, |entry| {
+            delivered.iter().any(|name| entry.matches(name.as_deref()))
+                && after_replacements.as_ref().is_none_or(|all| all.has_delivered(entry))
+        })
     }
 
     fn check_required(
         &mut self,
         reply: &Reply<'_>,
-        lacks: impl Fn(&ArtifactEntry) -> bool,
+        is_delivered: impl Fn(&ArtifactEntry) -> bool,
     ) -> Result<Verdict, String> {
         if reply.state() == Some(TaskState::Completed) && !reply.item.artifacts_hidden {
-            for entry in self.contracts.required().filter(|entry| lacks(entry)) {
+            for entry in self.contracts.required().filter(|entry| !is_delivered(entry)) {
                 let name = entry.name.as_ref().map_or_else(|| "*".to_owned(), ToString::to_string);
-                self.breach(
+                self.parts.notes.breach(
                     entry.contract.observe,
                     format!("the task completed without the artifact `{name}`"),
                 )?;
@@ -158,31 +104,8 @@ impl Validation<'_> {
         let (doc, Some(chunk)) = (&mut reply.doc, reply.item.artifacts.first_mut()) else {
             return Ok(Verdict::Withhold);
         };
-        let (key, name) = (chunk.key(doc), chunk.name.map(|name| doc.text(name).into_owned()));
-        let handoff = self.contracts.artifacts.as_ref();
-        // Without an id, as 0.1 allows, each chunk that does not append is an artifact of its own.
-        let known = earlier
-            .take(&key)
-            .filter(|known| chunk.append.is_some() || (chunk.id.is_some() && known.binds_name()));
-        if let Some(known) = known.as_ref().filter(|known| known.binds_name()) {
-            self.check_name(known, name.as_deref())?;
-        }
-        let enforced = handoff.filter(|handoff| !handoff.is_observed());
-        let mut assembly = match (known, chunk.append) {
-            (Some(known), Some(_)) => known,
-            (Some(known), None) => Assembly { name: known.name, unstarted: true, ..Assembly::default() },
-            (None, Some(_)) => Assembly {
-                name,
-                missed: enforced.is_some() && earlier.may_miss_starts(),
-                ..Assembly::default()
-            },
-            (None, None) => {
-                // It may replace an artifact whose name, now forgotten, decides its contract.
-                let by_name = enforced.is_some_and(|it| it.entries.iter().any(|entry| entry.name.is_some()));
-                let missed = by_name && name.is_none() && earlier.has_forgotten();
-                Assembly { name, missed, unstarted: true, ..Assembly::default() }
-            }
-        };
+        let key = chunk.key(doc);
+        let mut assembly = self.assembly_for(doc, chunk, earlier.take(&key), earlier)?;
         assembly.after_gap = chunk.append.is_some() && earlier.is_of_webhook();
         let relay = !assembly.missed && self.artifact(doc, chunk, &mut assembly, chunk.last_chunk)?;
         if earlier.is_of_webhook() {
@@ -200,16 +123,60 @@ impl Validation<'_> {
         Ok(if relay { Verdict::Relay } else { Verdict::Withhold })
     }
 
-    fn check_name(&mut self, known: &Assembly, name: Option<&str>) -> Result<(), String> {
+    /// What `chunk` continues, replaces or starts, given what is `known` under its key.
+    fn assembly_for(
+        &mut self,
+        doc: &Document<'_>,
+        chunk: &Artifact,
+        known: Option<Assembly>,
+        earlier: &Assemblies,
+    ) -> Result<Assembly, String> {
+        let (name, appends) = (self.name(doc, chunk)?, chunk.append.is_some());
+        // Without an id, as 0.1 allows, each chunk that does not append is an artifact of its own.
+        let known = known.filter(|known| appends || (chunk.id.is_some() && known.binds_name()));
+        if let Some(known) = known.as_ref().filter(|known| known.binds_name()) {
+            self.check_same_name(known, name.as_deref())?;
+        }
+        let enforced = self.contracts.enforced_artifacts();
+        Ok(match known {
+            Some(known) if appends => known,
+            Some(known) => Assembly { name: known.name, unstarted: true, ..Assembly::default() },
+            None if appends => Assembly {
+                name,
+                missed: enforced.is_some() && earlier.may_miss_starts(),
+                ..Assembly::default()
+            },
+            None => {
+                // It may replace an artifact whose name, now forgotten, selects its contracts.
+                let by_name = enforced.is_some_and(|it| it.entries.iter().any(|entry| entry.name.is_some()));
+                let missed = by_name && name.is_none() && earlier.has_forgotten();
+                Assembly { name, missed, unstarted: true, ..Assembly::default() }
+            }
+        })
+    }
+
+    /// A name is bounded like an id, since no schema sees it and each later chunk is matched by it.
+    fn name(&mut self, doc: &Document<'_>, artifact: &Artifact) -> Result<Option<String>, String> {
+        let Some(name) = artifact.name.map(|name| doc.text(name)) else { return Ok(None) };
+        let max = self.parts.limits.json.id_length;
+        if let Some(listed) = self.contracts.artifacts.as_ref().filter(|_| name.len() > max) {
+            self.parts
+                .notes
+                .breach(listed.is_observed(), format!("an artifact's name is longer than {max} bytes"))?;
+        }
+        Ok(Some(name.split_at(name.floor_char_boundary(max)).0.to_owned()))
+    }
+
+    fn check_same_name(&mut self, known: &Assembly, name: Option<&str>) -> Result<(), String> {
         match &self.contracts.artifacts {
-            Some(handoff) if name.is_some() && name != known.name.as_deref() => {
-                self.breach(handoff.is_observed(), "an artifact is renamed".into())
+            Some(listed) if name.is_some() && name != known.name.as_deref() => {
+                self.parts.notes.breach(listed.is_observed(), "an artifact is renamed".into())
             }
             _ => Ok(()),
         }
     }
 
-    /// Judges an artifact or a chunk of one, and says whether it is to be relayed.
+    /// Validates an artifact or a chunk of one, and says whether it is to be relayed.
     fn artifact(
         &mut self,
         doc: &mut Document<'_>,
@@ -221,41 +188,23 @@ impl Validation<'_> {
         if artifact.parts.were_all_removed() && assembly.text.is_empty() {
             return Ok(false);
         }
-        let Some(handoff) = &self.contracts.artifacts else { return Ok(true) };
-        let matching = handoff.entries.iter().filter(|entry| entry.matches(assembly.name.as_deref()));
+        let Some(listed) = &self.contracts.artifacts else { return Ok(true) };
+        let matching = listed.entries.iter().filter(|entry| entry.matches(assembly.name.as_deref()));
         let contracts: SmallVec<[&Contract; 2]> = matching.map(|entry| &entry.contract).collect();
         if contracts.is_empty() {
-            if handoff.drop_unmatched && !handoff.is_observed() {
-                self.note_dropped(artifact.parts.as_slice().len());
+            if listed.drop_unmatched && !listed.is_observed() {
+                self.parts.notes.count_dropped_parts(artifact.parts.as_slice().len());
                 return Ok(false);
             }
-            self.breach(handoff.is_observed(), "an artifact matches no entry of `artifacts`".into())?;
+            self.parts
+                .notes
+                .breach(listed.is_observed(), "an artifact matches no entry of `artifacts`".into())?;
         }
-        let has_parts = self.parts(doc, artifact.node, &mut artifact.parts, &contracts, assembly, due)?;
+        let has_parts =
+            self.parts.validate(doc, artifact.node, &mut artifact.parts, &contracts, assembly, due)?;
         assembly.delivered |= has_parts;
         assembly.required =
-            handoff.entries.iter().any(|entry| entry.required && entry.matches(assembly.name.as_deref()));
+            listed.entries.iter().any(|entry| entry.required && entry.matches(assembly.name.as_deref()));
         Ok(has_parts || (was_empty && assembly.text.is_empty() && !assembly.unstarted))
-    }
-}
-
-impl ArtifactContracts {
-    /// Whether every entry only records its breaches.
-    fn is_observed(&self) -> bool {
-        !self.entries.is_empty() && self.entries.iter().all(|entry| entry.contract.observe)
-    }
-}
-
-impl PartFilter {
-    fn picks(&self, doc: &Document<'_>, part: &Part) -> bool {
-        let has = |metadata: NodeId, key: &str, wanted: &Value| {
-            doc.member(metadata, key).is_some_and(|found| match (doc.kind(found), wanted) {
-                (Kind::Text, Value::String(wanted)) => doc.text(found) == *wanted,
-                _ => serde_json::from_slice(&doc.to_bytes(found))
-                    .is_ok_and(|found| jsonschema::json::cmp::equal(&found, wanted)),
-            })
-        };
-        part.metadata
-            .is_some_and(|metadata| self.metadata.iter().all(|(key, wanted)| has(metadata, key, wanted)))
     }
 }

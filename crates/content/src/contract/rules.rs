@@ -1,13 +1,11 @@
 //! What messages and artifacts must look like.
 
-use std::fmt;
-use std::path::PathBuf;
-use std::sync::Arc;
-
+use gate_protocol::Part;
+use gate_protocol::json::Document;
 use serde_json::{Map, Value};
-use wildmatch::WildMatchPattern;
 
-use crate::HostPatterns;
+use super::schema::is_equal;
+use super::{Contract, Glob};
 
 /// All that one agent's messages and replies must meet.
 #[derive(Clone, Debug, Default)]
@@ -27,27 +25,15 @@ pub struct Contracts {
 }
 
 impl Contracts {
+    /// The contracts for what it returns, unless they are all only observed.
+    pub(super) fn enforced_artifacts(&self) -> Option<&ArtifactContracts> {
+        self.artifacts.as_ref().filter(|artifacts| !artifacts.is_observed())
+    }
+
     /// The entries for which a completed task must have an artifact.
     pub(super) fn required(&self) -> impl Iterator<Item = &ArtifactEntry> {
         self.artifacts.iter().flat_map(|artifacts| &artifacts.entries).filter(|entry| entry.required)
     }
-}
-
-/// The conditions on the parts of a message or an artifact.
-#[derive(Clone, Debug, Default)]
-pub struct Contract {
-    /// The schema for data, and for text and files that must be JSON.
-    pub schema: Option<Schema>,
-    /// Types that pass as they are.
-    pub media_types: MediaTypes,
-    /// The most bytes that the parts may hold together.
-    pub max_size: Option<usize>,
-    /// Where linked files may be. If it is empty, only their type is judged.
-    pub file_hosts: HostPatterns,
-    /// Names of metadata entries and unknown members that stay in a request.
-    pub keep: Vec<Glob>,
-    /// Whether a breach is only recorded.
-    pub observe: bool,
 }
 
 /// The artifacts that an agent may return.
@@ -57,6 +43,13 @@ pub struct ArtifactContracts {
     pub entries: Vec<ArtifactEntry>,
     /// Whether an artifact that matches none is omitted, as opposed to failing the reply.
     pub drop_unmatched: bool,
+}
+
+impl ArtifactContracts {
+    /// Whether every entry only records its breaches.
+    pub(super) fn is_observed(&self) -> bool {
+        !self.entries.is_empty() && self.entries.iter().all(|entry| entry.contract.observe)
+    }
 }
 
 /// One entry of `artifacts`.
@@ -86,69 +79,12 @@ pub struct PartFilter {
     pub everywhere: bool,
 }
 
-/// The compiled form of a schema.
-pub type Validator = jsonschema::Validator<super::Tree>;
-
-/// A compiled JSON Schema.
-#[derive(Clone)]
-pub struct Schema {
-    /// Its file.
-    pub path: PathBuf,
-    /// A hash of its content and of every file that it refers to.
-    pub digest: [u8; 32],
-    /// Its validator, shared by every contract that names the file.
-    pub validator: Arc<Validator>,
-}
-
-impl fmt::Debug for Schema {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Schema").field(&self.path).finish()
-    }
-}
-
-/// A list of media types, in lower case, each `type/subtype`, `type/*` or `*/*`.
-#[derive(Clone, Debug, Default)]
-pub struct MediaTypes(pub Vec<String>);
-
-impl MediaTypes {
-    /// Whether the list covers `declared`, whatever its case and parameters.
-    pub fn allows(&self, declared: &str) -> bool {
-        let essence = declared.split(';').next().unwrap_or_default().trim();
-        let Some((kind, subtype)) = essence.split_once('/') else { return false };
-        // A wildcard must not admit `image/png, text/html`, which a browser reads as the last type.
-        if !is_token(kind) || !is_token(subtype) {
-            return false;
-        }
-        self.0.iter().any(|listed| match listed.strip_suffix("/*") {
-            Some(listed_kind) => listed_kind == "*" || listed_kind.eq_ignore_ascii_case(kind),
-            None => listed.eq_ignore_ascii_case(essence),
-        })
-    }
-}
-
-/// The characters of a type or subtype name (RFC 6838, section 4.2).
-pub fn is_token(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$&-^_.+".contains(&byte))
-}
-
-/// A pattern in which `*` stands for any run of characters.
-#[derive(Clone, Debug)]
-pub struct Glob(WildMatchPattern<'*', '\0'>);
-
-impl Glob {
-    /// Compiles `pattern`.
-    pub fn new(pattern: &str) -> Self {
-        Self(WildMatchPattern::new(pattern))
-    }
-
-    /// Whether the whole of `text` matches.
-    pub fn matches(&self, text: &str) -> bool {
-        self.0.matches(text)
-    }
-}
-
-impl fmt::Display for Glob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.pattern())
+impl PartFilter {
+    pub(super) fn matches(&self, doc: &Document<'_>, part: &Part) -> bool {
+        let Some(metadata) = part.metadata else { return false };
+        let has = |(key, wanted): (&String, &Value)| {
+            doc.member(metadata, key).is_some_and(|found| is_equal(doc, found, wanted))
+        };
+        self.metadata.iter().all(has)
     }
 }

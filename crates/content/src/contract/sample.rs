@@ -14,13 +14,13 @@ pub fn validate_sample(
     name: Option<&str>,
     part: &str,
 ) -> Result<(), Refusal> {
-    // A paused task has its text judged, and need not have the required artifacts yet.
+    // A paused task has its text validated, and need not have the required artifacts yet.
     let task = format!(
         r#"{{"id":"sample","status":{{"state":"TASK_STATE_INPUT_REQUIRED"}},"artifacts":[{{"artifactId":"sample","name":{},"parts":[{part}]}}]}}"#,
         serde_json::Value::from(name),
     );
-    let form = ReplyFormat::bare_task(Dialect::new(Version::V1_0, Binding::JsonRpc));
-    let Answer::Result(envelope) = Answer::parse(&form, task.as_bytes(), limits.json)? else {
+    let format = ReplyFormat::bare_task(Dialect::new(Version::V1_0, Binding::JsonRpc));
+    let Answer::Result(envelope) = Answer::parse(&format, task.as_bytes(), limits.json)? else {
         return Err(Reason::InvalidReply.because("the sample is not an artifact"));
     };
     let (mut reply, mut notes) = (envelope.into_reply()?, Notes::default());

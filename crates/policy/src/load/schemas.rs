@@ -17,7 +17,7 @@ use super::yaml::{At, Node};
 /// How often one match may backtrack. Only a pattern that looks around or refers back does so at all:
 /// the engine hands any other to its linear matcher. The validator accepts a value with an
 /// unfinished match only if it would be valid whichever way the match had gone.
-const BACKTRACKS: usize = 1000;
+const MAX_BACKTRACKS: usize = 1000;
 
 /// Compiles the schema at `path`, which the policy names at `node`.
 pub(super) fn compile(reader: &Reader, node: &Node, path: &Path) -> Option<Schema> {
@@ -31,7 +31,7 @@ pub(super) fn compile(reader: &Reader, node: &Node, path: &Path) -> Option<Schem
     let read = Arc::clone(&neighbours.read);
     let built = jsonschema::options_for()
         .should_validate_formats(true)
-        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(BACKTRACKS))
+        .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
         // A WHATWG URL leaves these in a path, and an RFC 3986 one may not have them.
         .with_base_uri(
             location.as_str().replace('[', "%5B").replace(']', "%5D").replace('|', "%7C").replace('^', "%5E"),
@@ -48,7 +48,9 @@ pub(super) fn compile(reader: &Reader, node: &Node, path: &Path) -> Option<Schem
     let digest = digest.finalize().into();
     let error = match built {
         Ok(validator) => {
-            return Some(Schema { path: path.to_owned(), digest, validator: Arc::new(validator) });
+            let referred_to = read.iter().filter_map(|(_, content)| serde_json::from_str(content).ok());
+            let documents: Vec<_> = referred_to.chain([schema]).collect();
+            return Some(Schema::new(path.to_owned(), digest, validator, &documents));
         }
         Err(error) => error,
     };
@@ -135,7 +137,7 @@ impl Retrieve for Neighbours {
         let document = parse_document(&reader, &path, &reader.read_text(&path)?);
         self.read.lock().extend(document.as_ref().map(|document| (path, canonical(&document.json()))));
         match reader.finish().iter().next() {
-            Some(fault) => Err(format!("{}: {}", fault.place, fault.message).into()),
+            Some(problem) => Err(format!("{}: {}", problem.place, problem.message).into()),
             None => Ok(document.ok_or("the file is empty")?.json()),
         }
     }

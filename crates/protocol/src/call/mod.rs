@@ -16,7 +16,7 @@ use crate::decode::{Decoder, Message, Subject, WebhookConfig, rewrite_list};
 use crate::json::{Document, JsonLimits, Kind, New, NodeId};
 use crate::{Binding, Dialect, Method, Reason, Refusal, ReplyFormat, Version};
 
-/// One request. Checks read and rewrite it through these methods, and never learn its dialect.
+/// One request. Checks read and rewrite it through these methods, whatever its dialect.
 #[derive(Debug)]
 pub struct Call<'s> {
     doc: Document<'s>,
@@ -31,6 +31,18 @@ pub struct Call<'s> {
     context: Option<NodeId>,
     message: Option<Message>,
     list: Option<ListQuery>,
+    extras: Extras,
+}
+
+/// What a request carries beside its parts and its ids.
+#[derive(Debug)]
+pub struct Extras {
+    /// Each `metadata` object, each member that A2A does not define there, and `extensions`.
+    pub members: Vec<NodeId>,
+    /// The message's list of extensions.
+    pub extensions: Option<NodeId>,
+    /// The lists of accepted output modes: the configuration's, and 0.1's among the parameters.
+    pub output_modes: [Option<NodeId>; 2],
 }
 
 /// What an HTTP request says about its call before the body is read.
@@ -100,7 +112,8 @@ impl<'s> Call<'s> {
         };
         format.method = Some(method);
         decoder.flavor = format.dialect.flavor();
-        let params::Params { context, message, list } = decoder.params(params, method, &mut subject)?;
+        let params::Params { context, message, list, output_modes } =
+            decoder.params(params, method, &mut subject)?;
         if let Some(written) = decoder.owned(subject.tenant)
             && *tenant.get_or_insert_with(|| written.clone()) != written
         {
@@ -109,8 +122,23 @@ impl<'s> Call<'s> {
         if let Some(refusal) = unanswerable {
             return Err(refusal);
         }
-        let dialect = format.dialect;
-        Ok(Self { doc, dialect, method, verb, extension, params, subject, tenant, context, message, list })
+        let extensions = message.as_ref().and_then(|message| message.extensions);
+        let (dialect, extras) =
+            (format.dialect, Extras { members: decoder.extras, extensions, output_modes });
+        Ok(Self {
+            doc,
+            dialect,
+            method,
+            verb,
+            extension,
+            params,
+            subject,
+            tenant,
+            context,
+            message,
+            list,
+            extras,
+        })
     }
 
     /// The gateway's own request for one task, and the format of its answer.
@@ -146,7 +174,7 @@ impl<'s> Call<'s> {
 
     /// The memory that the call takes beside its source.
     pub fn footprint(&self) -> usize {
-        self.doc.footprint()
+        self.doc.footprint() + self.extras.members.capacity() * size_of::<NodeId>()
     }
 
     /// How the caller called, and so how the agent will be called.
@@ -204,6 +232,11 @@ impl<'s> Call<'s> {
     /// The message of a send, and the document that its parts lie in.
     pub fn message(&mut self) -> Option<(&mut Document<'s>, &mut Message)> {
         Some((&mut self.doc, self.message.as_mut()?))
+    }
+
+    /// The request's extras, and the document that they lie in.
+    pub fn extras(&mut self) -> (&mut Document<'s>, &Extras) {
+        (&mut self.doc, &self.extras)
     }
 
     /// The whole request.

@@ -11,9 +11,10 @@ pub(super) struct Params {
     pub(super) context: Option<NodeId>,
     pub(super) message: Option<Message>,
     pub(super) list: Option<ListQuery>,
+    pub(super) output_modes: [Option<NodeId>; 2],
 }
 
-const SEND: [Field; 12] = [
+const SEND: [Field; 13] = [
     field("message", Type::Object).or("request"),
     field("configuration", Type::Object),
     field("metadata", Type::Metadata),
@@ -26,6 +27,7 @@ const SEND: [Field; 12] = [
     field("contextId", Type::Any),
     field("pushNotificationConfig", Type::Object),
     field("taskPushNotificationConfig", Type::Object),
+    field("acceptedOutputModes", Type::Names),
 ];
 
 const CONFIGURATION: [Field; 7] = [
@@ -52,7 +54,7 @@ impl Decoder<'_, '_> {
             Method::Send | Method::Stream => self.send(node, subject),
             Method::List => {
                 let (list, context) = self.list(node, subject)?;
-                Ok(Params { context, list: Some(list), message: None })
+                Ok(Params { context, list: Some(list), ..Params::default() })
             }
             Method::ExtendedCard | Method::Extension => {
                 let [tenant, task, context] = self.read(node, "the parameters", &EXTENSION)?;
@@ -92,13 +94,14 @@ impl Decoder<'_, '_> {
             context,
             webhook,
             task_webhook,
+            oldest_modes,
         ] = self.read(node, "the parameters", &SEND)?;
         subject.tenant = tenant;
         // No version has these here, but a hand-written agent might obey them.
         task.into_iter().chain(context).for_each(|misplaced| self.doc.remove(misplaced));
         forbid(self.doc, webhook.or(task_webhook))?;
         let message = self.message(required(message, "message")?)?;
-        let [current, kinds, old_proto, ..] = match configuration {
+        let [current, kinds, old_proto, modes, ..] = match configuration {
             Some(configuration) => self.read(configuration, "`configuration`", &CONFIGURATION)?,
             None => Default::default(),
         };
@@ -129,6 +132,6 @@ impl Decoder<'_, '_> {
         if subject.task.is_some() && !continues {
             return Err(malformed("the webhook names a task that the message does not"));
         }
-        Ok(Params { context, message: Some(message), list: None })
+        Ok(Params { context, message: Some(message), list: None, output_modes: [modes, oldest_modes] })
     }
 }

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::wrapper::Wrapped;
 use super::{Decoder, Field, Type, field, forbid, malformed};
 use crate::Refusal;
 use crate::dialect::JsonFlavor;
@@ -18,6 +19,7 @@ pub struct Message {
     pub(crate) task: Option<NodeId>,
     pub(crate) context: Option<NodeId>,
     pub(crate) references: Option<NodeId>,
+    pub(crate) extensions: Option<NodeId>,
     /// Whether its role is the caller's.
     pub from_user: bool,
 }
@@ -133,7 +135,16 @@ impl Decoder<'_, '_> {
             if self.flavor == JsonFlavor::V03Proto { (content, parts) } else { (parts, content) };
         forbid(self.doc, foreign)?;
         let from_user = role.map(|role| self.is_user(role)).transpose()?.unwrap_or(false);
-        Ok(Message { node, parts: self.parts(parts)?, metadata, task, context, references, from_user })
+        Ok(Message {
+            node,
+            parts: self.parts(parts)?,
+            metadata,
+            task,
+            context,
+            references,
+            extensions,
+            from_user,
+        })
     }
 
     fn is_user(&mut self, role: NodeId) -> Result<bool, Refusal> {
@@ -188,7 +199,7 @@ impl Decoder<'_, '_> {
         forbid(self.doc, if self.flavor == JsonFlavor::V1 { file } else { raw.or(url) })?;
         let (content, name) = match (text, data, raw, url, file) {
             (Some(text), None, None, None, None) => (Content::Text(text), "text"),
-            (None, Some(data), None, None, None) => (Content::Data(self.data(data)?), "data"),
+            (None, Some(data), None, None, None) => (Content::Data(self.data(data, metadata)?), "data"),
             (None, None, Some(raw), None, None) => (Content::Bytes(raw), "file"),
             (None, None, None, Some(url), None) => (Content::Link(url), "file"),
             (None, None, None, None, Some(file)) => {
@@ -210,12 +221,24 @@ impl Decoder<'_, '_> {
         Ok(Part { node, content, media_type, filename, metadata })
     }
 
-    fn data(&mut self, data: NodeId) -> Result<NodeId, Refusal> {
-        if self.flavor != JsonFlavor::V03Proto {
-            return Ok(data);
+    /// The value that the receiver's SDK will hand on.
+    fn data(&mut self, data: NodeId, metadata: Option<NodeId>) -> Result<NodeId, Refusal> {
+        let data = match self.flavor {
+            JsonFlavor::V1 | JsonFlavor::V01 => return Ok(data),
+            JsonFlavor::V03JsonRpc => data,
+            JsonFlavor::V03Proto => {
+                let [inner] = self.read(data, "`data`", &[field("data", Type::Object)])?;
+                inner.unwrap_or_else(|| self.doc.put(data, "data", New::Json(Kind::Object, "{}")))
+            }
+        };
+        let Some(metadata) = metadata else { return Ok(data) };
+        let Some(Wrapped { mark, value }) = Wrapped::find(self.doc, data, metadata)? else { return Ok(data) };
+        // Hiding the mark with the rest of the metadata would change the value.
+        if let Some(at) = self.extras.iter().rposition(|extra| *extra == metadata) {
+            self.extras.swap_remove(at);
         }
-        let [inner] = self.read(data, "`data`", &[field("data", Type::Object)])?;
-        Ok(inner.unwrap_or_else(|| self.doc.put(data, "data", New::Json(Kind::Object, "{}"))))
+        self.extras.extend(self.doc.children(metadata).filter(|entry| *entry != mark));
+        Ok(value)
     }
 
     /// The content, type and name of an older version's file.
@@ -242,6 +265,11 @@ impl Parts {
         &self.items
     }
 
+    /// The parts, for a check that removes a field of theirs.
+    pub fn as_mut_slice(&mut self) -> &mut [Part] {
+        &mut self.items
+    }
+
     /// Removes the parts for which `unwanted` holds.
     pub fn remove_if(
         &mut self,
@@ -263,7 +291,7 @@ impl Parts {
         self.any_removed && self.items.is_empty()
     }
 
-    /// Adds a text part to the artifact `owner`. It is written, but not listed here.
+    /// Adds a text part to the artifact or message `owner`. It is written, but not listed here.
     pub fn push_text(&mut self, doc: &mut Document<'_>, owner: NodeId, text: &str) {
         let mut part = Vec::from(match self.flavor {
             JsonFlavor::V1 | JsonFlavor::V03Proto => r#"{"text":"#,

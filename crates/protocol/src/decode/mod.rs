@@ -5,10 +5,11 @@ mod fields;
 mod file;
 mod subject;
 mod webhook;
+mod wrapper;
 
-pub(crate) use content::rewrite_list;
 use std::time::SystemTime;
 
+pub(crate) use content::rewrite_list;
 pub use content::{Artifact, Content, Message, Part, Parts};
 pub(crate) use fields::{Field, Type, field};
 pub use file::{InlineFile, is_json_type, is_text_type};

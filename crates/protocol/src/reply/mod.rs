@@ -16,6 +16,7 @@ pub use page::TaskPage;
 pub use webhooks::WebhookReply;
 
 use crate::decode::{Artifact, Message, parse_time};
+use crate::error::WITHHELD_TEXT;
 use crate::json::{Document, NodeId};
 use crate::{Phase, TaskState};
 
@@ -97,6 +98,26 @@ impl Reply<'_> {
     pub fn hide_status_message(&mut self) {
         if let Some(message) = self.item.status.as_mut().and_then(|status| status.message.take()) {
             self.doc.remove(message.node);
+        }
+    }
+
+    /// Puts the words for a withheld error in place of all that the status message says.
+    pub fn withhold_status_text(&mut self) {
+        let Some(Status { message: Some(message), message_extras, .. }) = &mut self.item.status else {
+            return;
+        };
+        message_extras.iter().for_each(|extra| self.doc.remove(*extra));
+        message.parts.remove_if(&mut self.doc, |_, _| true);
+        if message.parts.were_all_removed() {
+            message.parts.push_text(&mut self.doc, message.node, WITHHELD_TEXT);
+        }
+    }
+
+    /// Leaves out the status's timestamp, unless its text `is_valid`.
+    pub fn hide_timestamp_unless(&mut self, is_valid: impl FnOnce(&str) -> bool) {
+        let Some(status) = &mut self.item.status else { return };
+        if let Some(timestamp) = status.timestamp.take_if(|time| !is_valid(&self.doc.text(*time))) {
+            self.doc.remove(timestamp);
         }
     }
 

@@ -172,9 +172,6 @@ impl Exchange {
         let slot = self.admit(&access, &call, &mut ids, lease).await?;
 
         let continues = self.continues(&access, &call, &ids, lease).await?;
-        if call.method().sends() {
-            permit.check_skill(call.declared_skill().as_deref())?;
-        }
         let mut notes = Notes::default();
         let screened = Validation {
             contracts: &access.agent.contracts,
@@ -186,6 +183,9 @@ impl Exchange {
         self.record.stripped_in = cleaner.counts();
         self.record.observed.append(&mut notes.observed);
         self.record.dropped_members = notes.dropped_members;
+        if call.method().sends() {
+            permit.check_skill(call.declared_skill().as_deref())?;
+        }
         screened?;
 
         self.record.dropped_references = ids.unseal(access.sealer(), &access.caller, &mut call);

@@ -4,21 +4,37 @@ use std::mem;
 use std::ops::Range;
 
 use gate_protocol::json::{Document, JsonError, New, NodeId};
-use gate_protocol::{Content, Part, Parts};
+use gate_protocol::{Content, JsonLimits, Part, Parts};
+use gate_sanitize::Cleaner;
 
-use super::Contract;
 use super::assembly::Assembly;
-use super::{Validation, part};
+use super::{Contract, Notes, part};
 
 /// Text that looks whole is parsed on the chance that it is, until this many times its length has
 /// been spent on failed attempts. That keeps the cost linear.
 const ATTEMPT_BUDGET: usize = 2;
 const FENCE: &str = "```";
 
-impl Validation<'_> {
-    /// Judges `parts`, which continue `assembly`. JSON text that is not whole is taken out and held,
+/// Bounds on what validation parses and holds.
+#[derive(Clone, Copy, Debug)]
+pub struct ContentLimits {
+    /// For JSON inside text and files.
+    pub json: JsonLimits,
+    /// The most text that may be held.
+    pub message_size: usize,
+}
+
+/// Validates the parts of a message, an artifact or a chunk.
+pub(super) struct PartsValidator<'a> {
+    pub(super) limits: ContentLimits,
+    pub(super) cleaner: &'a mut Cleaner,
+    pub(super) notes: &'a mut Notes,
+}
+
+impl PartsValidator<'_> {
+    /// Validates `parts`, which continue `assembly`. JSON text that is not whole is taken out and held,
     /// unless it is `due`. Says whether any part is left to relay.
-    pub(super) fn parts(
+    pub(super) fn validate(
         &mut self,
         doc: &mut Document<'_>,
         owner: NodeId,
@@ -41,6 +57,7 @@ impl Validation<'_> {
         if first.is_none() && !held_before {
             return Ok(!parts.as_slice().is_empty());
         }
+        // Text that follows a gap may look whole and be the middle of another value.
         if assembly.after_gap && !(assembly.delivered && assembly.text.trim_ascii().is_empty()) {
             assembly.text = String::new();
             assembly.missed = assembly.enforced;
@@ -52,9 +69,9 @@ impl Validation<'_> {
             assembly.text.clear();
             return Ok(!parts.as_slice().is_empty());
         }
-        let outcome = self.judge_text(contracts, assembly, due);
+        let outcome = self.validate_text(contracts, assembly, due);
         let outcome =
-            outcome.or_else(|cause| self.breach(!assembly.enforced, cause).map(|()| Text::Whole))?;
+            outcome.or_else(|cause| self.notes.breach(!assembly.enforced, cause).map(|()| Text::Whole))?;
         if outcome == Text::Incomplete {
             if assembly.enforced {
                 parts.remove_if(doc, is_json);
@@ -86,18 +103,18 @@ impl Validation<'_> {
         if contracts.iter().any(|contract| contract.max_size.is_some()) {
             assembly.size += parts.as_slice().iter().map(|part| part::size(doc, part)).sum::<usize>();
         }
-        let limits = self.json_limits();
+        let limits = self.limits.json;
         for contract in contracts {
             let checked = match contract.max_size {
-                Some(most) if assembly.size > most => Err(format!("the parts hold more than {most} bytes")),
+                Some(max) if assembly.size > max => Err(format!("the parts hold more than {max} bytes")),
                 _ => parts.as_slice().iter().try_for_each(|part| contract.check(doc, parts, part, limits)),
             };
-            checked.or_else(|cause| self.breach(contract.observe, cause))?;
+            checked.or_else(|cause| self.notes.breach(contract.observe, cause))?;
         }
         Ok(())
     }
 
-    fn judge_text(
+    fn validate_text(
         &mut self,
         contracts: &[&Contract],
         assembly: &mut Assembly,
@@ -127,14 +144,14 @@ impl Validation<'_> {
         }
         let inside = unfenced(text);
         let mut json =
-            match Document::parse_str(text.get(inside.clone()).unwrap_or_default(), self.json_limits()) {
+            match Document::parse_str(text.get(inside.clone()).unwrap_or_default(), self.limits.json) {
                 Err(JsonError::Syntax(_)) if !due => return Ok(Text::Incomplete),
                 parsed => parsed.map_err(|error| format!("the text is not JSON: {error}"))?,
             };
         let changed = json.clean(self.cleaner).map_err(|refusal| refusal.cause)?;
         for contract in contracts.iter().filter(|contract| !contract.media_types.allows("text/plain")) {
             let checked = contract.check_json(&json, NodeId::ROOT, "the JSON text");
-            checked.or_else(|cause| self.breach(contract.observe, cause))?;
+            checked.or_else(|cause| self.notes.breach(contract.observe, cause))?;
         }
         if !changed {
             return Ok(Text::Whole);

@@ -1,18 +1,23 @@
-//! Lets the schema validator read our JSON tree in place.
+//! Lets the schema validator read our JSON tree in place, and counts each read.
 
 use std::borrow::Cow;
-use std::cell::Cell;
 
 use gate_protocol::json::{Children, Document, Kind, NodeId};
 use jsonschema::JsonType;
 use jsonschema::json::{Array, Json, JsonNumber, Node, NodeIdentity, Object};
 use serde_json::{Number, Value};
 
+use super::equality::Comparison;
+use super::steps::Steps;
+
+/// An error is a few allocations, and is kept until the validator returns.
+const STEPS_PER_ERROR: usize = 50;
+
 /// The representation that schemas are compiled for.
 #[derive(Debug)]
 pub struct Tree;
 
-/// A value of a document, or a key that `propertyNames` judges as one.
+/// A value of a document, or a key that `propertyNames` validates as one.
 #[derive(Clone, Copy, Debug)]
 pub enum Instance<'a> {
     /// A value.
@@ -41,26 +46,6 @@ pub struct Inside<'a>(Place<'a>, Children<'a>);
 #[derive(Debug)]
 pub struct Members<'a>(Inside<'a>);
 
-/// The work that one validation has left. Once it is spent every container looks empty, so the
-/// validator soon returns, with an answer that means nothing.
-#[derive(Debug)]
-pub(super) struct Steps(Cell<usize>);
-
-impl Steps {
-    pub(super) fn new(allowed: usize) -> Self {
-        Self(Cell::new(allowed))
-    }
-
-    pub(super) fn are_spent(&self) -> bool {
-        self.0.get() == 0
-    }
-
-    #[inline]
-    fn take(&self) -> Option<()> {
-        self.0.get().checked_sub(1).map(|left| self.0.set(left))
-    }
-}
-
 impl<'a> Instance<'a> {
     pub(super) fn new(doc: &'a Document<'a>, id: NodeId, steps: &'a Steps) -> Self {
         Self::Value(Place { doc, steps, id })
@@ -72,6 +57,19 @@ impl<'a> Instance<'a> {
             Self::Value(place) if place.doc.kind(place.id) == kind => Some(*place),
             Self::Value(_) | Self::Key(_) => None,
         }
+    }
+}
+
+impl<'a> Place<'a> {
+    /// Counts the children, which are a linked list.
+    fn count(&self) -> usize {
+        let count = self.doc.children(self.id).take(self.steps.left()).count();
+        self.steps.take(count);
+        count
+    }
+
+    fn comparison(&self) -> Comparison<'a> {
+        Comparison { doc: self.doc, steps: self.steps }
     }
 }
 
@@ -113,13 +111,22 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
     fn as_string(&self) -> Option<Cow<'a, str>> {
         match self {
             Self::Key(key) => Some(Cow::Borrowed(key)),
-            Self::Value(_) => self.of_kind(Kind::Text).map(|place| place.doc.text(place.id)),
+            Self::Value(_) => self.of_kind(Kind::Text).map(|Place { doc, steps, id }| {
+                if steps.read(doc.literal(id)) { doc.text(id) } else { Cow::default() }
+            }),
         }
     }
 
     #[inline]
     fn as_number(&self) -> Option<Digits<'a>> {
-        self.of_kind(Kind::Number).map(|place| Digits(place.doc.literal(place.id)))
+        let Place { doc, steps, id } = self.of_kind(Kind::Number)?;
+        let digits = doc.literal(id);
+        Some(Digits(if steps.read(digits) { digits } else { "0" }))
+    }
+
+    #[inline]
+    fn is_number(&self) -> bool {
+        self.of_kind(Kind::Number).is_some()
     }
 
     #[inline]
@@ -145,25 +152,18 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
     }
 
     fn equals_value(&self, expected: &Value) -> bool {
-        match (expected, self.json_type()) {
-            (Value::String(expected), _) => self.as_string().is_some_and(|text| text == *expected),
-            // Copying a large container to compare it with a scalar would be wasted.
-            (Value::Null | Value::Bool(_) | Value::Number(_), JsonType::Object | JsonType::Array) => false,
-            _ => jsonschema::json::cmp::equal(&self.to_value(), expected),
+        match self {
+            Self::Value(place) => place.comparison().equals(place.id, expected),
+            Self::Key(key) => expected == key,
         }
     }
 
+    /// With equality and uniqueness done in place, only an error asks for a copy, and ours quote no value.
     fn to_value(&self) -> Cow<'a, Value> {
-        let owned = |instance: Self| instance.to_value().into_owned();
-        Cow::Owned(if let Some(object) = self.as_object() {
-            Value::Object(object.members().map(|(key, member)| (key.to_owned(), owned(member))).collect())
-        } else if let Some(list) = self.as_array() {
-            Value::Array(list.elements().map(owned).collect())
-        } else if let Some(digits) = self.as_number() {
-            Value::Number(digits.to_number().into_owned())
-        } else {
-            self.as_string().map(Value::from).or(self.as_boolean().map(Value::from)).unwrap_or_default()
-        })
+        if let Self::Value(place) = self {
+            place.steps.take(STEPS_PER_ERROR);
+        }
+        Cow::Owned(Value::Null)
     }
 
     fn identity(&self) -> Option<NodeIdentity> {
@@ -182,13 +182,19 @@ impl<'a> Object<'a, Tree> for Place<'a> {
     type MembersIter = Members<'a>;
 
     fn len(&self) -> usize {
-        self.doc.children(self.id).count()
+        self.count()
     }
 
     #[inline]
     fn get(&self, key: &Box<str>) -> Option<Instance<'a>> {
-        self.steps.take()?;
-        self.doc.member(self.id, key).map(|id| Instance::Value(Place { id, ..*self }))
+        if self.steps.are_spent() {
+            return None;
+        }
+        let mut passed = 0;
+        let found =
+            self.doc.children(self.id).inspect(|_| passed += 1).find(|id| self.doc.key(*id) == &**key);
+        self.steps.take(1 + passed);
+        found.map(|id| Instance::Value(Place { id, ..*self }))
     }
 
     #[inline]
@@ -202,12 +208,16 @@ impl<'a> Array<'a, Tree> for Place<'a> {
     type ElementsIter = Inside<'a>;
 
     fn len(&self) -> usize {
-        self.doc.children(self.id).count()
+        self.count()
     }
 
     #[inline]
     fn elements(&self) -> Inside<'a> {
         Inside(*self, self.doc.children(self.id))
+    }
+
+    fn is_unique(&self) -> bool {
+        self.comparison().is_unique(self.id)
     }
 }
 
@@ -216,8 +226,8 @@ impl<'a> Iterator for Inside<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Instance<'a>> {
-        self.0.steps.take()?;
-        self.1.next().map(|id| Instance::Value(Place { id, ..self.0 }))
+        let id = self.1.next()?;
+        self.0.steps.take(1).then_some(Instance::Value(Place { id, ..self.0 }))
     }
 }
 
@@ -227,8 +237,9 @@ impl<'a> Iterator for Members<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let Inside(parent, children) = &mut self.0;
-        parent.steps.take()?;
-        children.next().map(|id| (parent.doc.key(id), Instance::Value(Place { id, ..*parent })))
+        let id = children.next()?;
+        let key = parent.doc.key(id);
+        parent.steps.read(key).then_some((key, Instance::Value(Place { id, ..*parent })))
     }
 }
 
