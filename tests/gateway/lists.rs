@@ -33,12 +33,12 @@ async fn fill(folder: std::path::PathBuf, count: usize) {
                 shown: &task,
                 context: &task,
                 state: gate_protocol::TaskState::Completed as u8,
-                running: false,
+                phase: gate_state::TaskPhase::Ended,
                 sent: true,
                 status_time: Some(std::time::UNIX_EPOCH),
                 created: true,
             };
-            store.record(sighting, Slot::default()).await.unwrap();
+            store.record(sighting, Slot::default()).await;
         }
     });
     tokio::task::JoinSet::from_iter(records).join_all().await;

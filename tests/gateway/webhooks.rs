@@ -283,7 +283,7 @@ fn the_queue_is_bounded_in_bytes_too() {
     gate.hooks.fails(usize::MAX);
     let (_, call) = watched(&gate, "/hook");
     assert_eq!(
-        [5000, 5000, 10].map(|size| gate.notify(&call, note(&"a".repeat(size))).is_ok()),
+        [3000, 3000, 10].map(|size| gate.notify(&call, note(&"a".repeat(size))).is_ok()),
         [true, false, true]
     );
 }

@@ -6,7 +6,7 @@
 
 use std::{error::Error, path::Path, time::Instant, time::SystemTime};
 
-use gate_state::{Filter, Key, Settings, Slot, Store, TaskUpdate, Unavailable};
+use gate_state::{Key, Settings, Slot, Store, TaskPhase, TaskUpdate};
 
 /// The gateway's allocator, so that time and memory are comparable.
 #[global_allocator]
@@ -33,21 +33,21 @@ async fn main() -> Result<(), Box<dyn Error>> {
     for call in 0..CALLS {
         calls.spawn(fill(store.clone(), owners.clone(), call, tasks));
     }
-    calls.join_all().await.into_iter().collect::<Result<(), _>>()?;
+    calls.join_all().await;
     store.flush().await?;
     println!("{tasks} tasks recorded in {:.2?}", start.elapsed());
 
     for (name, context) in [("a page of 50", None), ("an unknown context", Some("unknown"))] {
         let start = Instant::now();
         for _ in 0..LISTS {
-            store.list(&[first], Filter { context, ..Filter::default() }, None, 50).await?;
+            store.list(&[first], context, None, 50).await?;
         }
         println!("{name} listed in {:.0?}", start.elapsed() / LISTS);
     }
     Ok(())
 }
 
-async fn fill(store: Store, owners: Vec<Key>, call: usize, tasks: usize) -> Result<(), Unavailable> {
+async fn fill(store: Store, owners: Vec<Key>, call: usize, tasks: usize) {
     let run = format!("{:?}", SystemTime::now());
     for (number, &owner) in owners.iter().cycle().enumerate().take(tasks).skip(call).step_by(CALLS) {
         // Ids as long as a UUID and its seal, and as random.
@@ -61,12 +61,11 @@ async fn fill(store: Store, owners: Vec<Key>, call: usize, tasks: usize) -> Resu
             shown: part(0..59),
             context: part(28..64),
             state: COMPLETED,
-            running: false,
+            phase: TaskPhase::Ended,
             sent: true,
             status_time: Some(SystemTime::now()),
             created: true,
         };
-        store.record(update, Slot::default()).await?;
+        store.record(update, Slot::default()).await;
     }
-    Ok(())
 }

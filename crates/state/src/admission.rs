@@ -5,8 +5,6 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     Key,
     clock::{self, HOUR},
-    local::Local,
-    shared::Redis,
 };
 
 /// Everything that a call needs before it goes to the agent, so that Redis is asked once.
@@ -14,8 +12,8 @@ use crate::{
 pub struct Admission<'a> {
     /// Rate limits. A token is taken from all of them or from none.
     pub buckets: &'a [Bucket],
-    /// For a call that starts a task: the principal, and how many it may have running.
-    pub slot: Option<Quota>,
+    /// For a message, which may start a task or resume one.
+    pub slot: Option<SlotRequest<'a>>,
     /// For a call that continues a task: a key for the task, and how many such calls it may take.
     pub turn: Option<Quota>,
     /// The ids in the call that the caller made.
@@ -48,6 +46,27 @@ impl Bucket {
 
     pub(crate) fn is_durable(&self) -> bool {
         clock::span(self.period) >= HOUR
+    }
+}
+
+/// Asks for a place among a principal's running tasks. A task that has one takes no second.
+#[derive(Clone, Copy, Debug)]
+pub struct SlotRequest<'a> {
+    /// Whose tasks are counted.
+    pub principal: Key,
+    /// The task that the message names: its owner, and the agent's id for it.
+    pub task: Option<(Key, &'a str)>,
+    /// Whether the message may start a task. Only then does `max_paused` apply.
+    pub may_start: bool,
+    /// The most tasks that may be running.
+    pub max_running: usize,
+    /// With this many tasks paused, no new one starts.
+    pub max_paused: usize,
+}
+
+impl SlotRequest<'_> {
+    pub(crate) fn tag(&self) -> Option<u64> {
+        self.task.map(|(owner, task)| owner.tag(task))
     }
 }
 
@@ -109,7 +128,7 @@ pub struct Admitted {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Denied {
     /// What stopped it.
-    pub which: LimitKind,
+    pub kind: LimitKind,
     /// When another try may succeed; zero if waiting does not help.
     pub retry_after: Duration,
 }
@@ -121,6 +140,8 @@ pub enum LimitKind {
     Bucket(usize),
     /// The principal has too many tasks running.
     Slot,
+    /// The principal has too many tasks paused.
+    Paused,
     /// The task has had all its turns.
     Turn,
     /// The proof was used before.
@@ -130,29 +151,52 @@ pub enum LimitKind {
 }
 
 impl LimitKind {
-    pub(crate) fn for_now(self) -> Denied {
+    pub(crate) fn denied(self) -> Denied {
         // A slot frees whenever a task ends, which cannot be foreseen.
-        let passing = matches!(self, Self::Slot | Self::Unavailable);
-        Denied { which: self, retry_after: Duration::from_secs(passing.into()) }
+        let passing = matches!(self, Self::Slot | Self::Paused | Self::Unavailable);
+        Denied { kind: self, retry_after: Duration::from_secs(passing.into()) }
     }
 }
 
 /// A place among a principal's running tasks, given back on drop. The default holds nothing.
 #[derive(Default)]
-pub struct Slot(pub(crate) Option<Reservation>);
+pub struct Slot(Option<(Arc<dyn Release>, Key, Ticket)>);
 
-pub(crate) enum Reservation {
-    Local(Arc<Local>, Key),
-    /// With its name in the principal's set of slots.
-    Redis(Arc<Redis>, Key, String),
+/// Says which of a principal's slots a [`Slot`] holds.
+#[derive(Clone, Copy)]
+pub(crate) enum Ticket {
+    /// In memory, for a task that has no id yet.
+    Starting,
+    /// In memory, for the task with this tag.
+    Resuming { task: u64, until: u64 },
+    /// In Redis, under this name.
+    InRedis(Key),
+}
+
+/// Takes slots back.
+pub(crate) trait Release: Send + Sync {
+    fn release(&self, principal: Key, ticket: Ticket);
+}
+
+impl Slot {
+    pub(crate) fn new(source: Arc<dyn Release>, principal: Key, ticket: Ticket) -> Self {
+        Self(Some((source, principal, ticket)))
+    }
+
+    pub(crate) fn name_in_redis(&self) -> Option<Key> {
+        if let Some((_, _, Ticket::InRedis(name))) = self.0 { Some(name) } else { None }
+    }
+
+    /// Drops a slot that needs no giving back.
+    pub(crate) fn dismiss(mut self) {
+        self.0 = None;
+    }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        match self.0.take() {
-            Some(Reservation::Local(local, principal)) => local.slots.release(principal),
-            Some(Reservation::Redis(redis, principal, name)) => redis.release(principal, name),
-            None => {}
+        if let Some((source, principal, ticket)) = self.0.take() {
+            source.release(principal, ticket);
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     FORMAT_VERSION, Key, Unavailable, frame,
     task::Row,
-    webhook::{Queue, Registration},
+    webhook::{Registration, Undelivered},
 };
 
 const MAGIC: &[u8] = b"a2a-gate state\n";
@@ -49,7 +49,7 @@ pub(crate) enum Item<'a> {
         id: Key,
         until: u64,
         registration: Registration,
-        queue: Queue,
+        queue: Undelivered,
     },
     Card {
         name: &'a str,

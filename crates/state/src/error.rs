@@ -1,6 +1,6 @@
 //! Why a store could not be opened or used.
 
-use std::{io, path::PathBuf};
+use std::{fmt::Display, io, path::PathBuf};
 
 /// The store could not do what was asked. The text is for the operator, not the caller.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -10,6 +10,12 @@ pub struct Unavailable(pub(crate) String);
 impl Unavailable {
     pub(crate) fn because(cause: impl ToString) -> Self {
         Self(cause.to_string())
+    }
+
+    pub(crate) fn damaged(what: impl Display) -> Self {
+        Self(format!(
+            "the database is damaged ({what}); move `database` out of the state folder and import a backup"
+        ))
     }
 }
 
@@ -21,7 +27,12 @@ impl From<io::Error> for Unavailable {
 
 impl From<fjall::Error> for Unavailable {
     fn from(error: fjall::Error) -> Self {
-        Self::because(error)
+        match error {
+            fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => error.into(),
+            fjall::Error::Poisoned => Self::because("the database could not write to its disk"),
+            fjall::Error::Locked => Self::because("the database is still open elsewhere"),
+            damage => Self::damaged(damage),
+        }
     }
 }
 

@@ -32,6 +32,16 @@ pub(crate) fn split(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(length(*header)).filter(|(body, _)| header_of(body) == *header)
 }
 
+/// Where the first whole frame in `bytes` starts.
+pub(crate) fn find(bytes: &[u8]) -> Option<usize> {
+    (0..bytes.len()).find(|&at| bytes.get(at..).and_then(split).is_some())
+}
+
+/// Whether `bytes` end before their first frame does, as when a crash tore its write.
+pub(crate) fn is_cut(bytes: &[u8]) -> bool {
+    bytes.split_first_chunk().is_none_or(|(header, rest)| rest.len() < length(*header))
+}
+
 pub(crate) fn length(header: [u8; HEADER]) -> usize {
     u64::from_le_bytes(header) as u32 as usize
 }

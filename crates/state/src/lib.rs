@@ -5,27 +5,35 @@
 
 mod admission;
 mod backup;
+mod cache;
 mod clock;
 mod embedded;
 mod error;
 mod frame;
+mod health;
 mod key;
-mod local;
+mod memory;
+mod redis;
 mod settings;
-mod shared;
+mod shares;
 mod store;
 mod task;
 mod webhook;
 
-pub use admission::{Admission, Admitted, Alias, Bucket, Denied, LimitKind, Quota, ReplayGuard, Slot};
+pub use admission::{
+    Admission, Admitted, Alias, Bucket, Denied, LimitKind, Quota, ReplayGuard, Slot, SlotRequest,
+};
 pub use backup::{BackupError, Contents};
+pub use clock::TimeShift;
+pub use embedded::Folder;
 pub use error::{OpenError, Unavailable};
+pub use health::Health;
 pub use key::Key;
+pub use redis::RedisOptions;
 pub use settings::Settings;
-pub use shared::RedisOptions;
-pub use store::{Health, Store};
-pub use task::{Cursor, Entry, Filter, Page, TaskUpdate};
-pub use webhook::{BindOutcome, Claim, Delivery, Enqueued, Intake, NewWebhook, Registered, Webhook};
+pub use store::Store;
+pub use task::{Cursor, Entry, Page, TaskPhase, TaskUpdate};
+pub use webhook::{BindOutcome, Claim, Delivery, Enqueued, Intake, NewWebhook, Registered, Route, Webhook};
 
 /// The version of every stored form: the embedded store, the keys in Redis and a backup.
 pub const FORMAT_VERSION: u32 = 1;

@@ -11,7 +11,7 @@ use crate::clock::{self, HOUR, SECOND};
 pub struct Settings {
     /// How long a task stays listed after its status last changed.
     pub retention: Duration,
-    /// How long a running task holds its slot, and a webhook counts against its owner, without news.
+    /// How long a running or paused task, or a webhook, counts against its bound without news.
     pub slot_idle: Duration,
     /// How long a webhook waits for the agent to accept it or use it.
     pub unbound_webhook: Duration,
@@ -26,7 +26,7 @@ pub struct Settings {
 pub(crate) type SharedSettings = Arc<ArcSwap<Settings>>;
 
 /// A count of turns that is silent for this long stops counting against its bound.
-pub(crate) const QUIET: u64 = 24 * HOUR;
+pub(crate) const TURNS_LIFE: u64 = 24 * HOUR;
 
 impl Default for Settings {
     fn default() -> Self {
@@ -45,6 +45,10 @@ impl Default for Settings {
 impl Settings {
     pub(crate) fn retention(&self) -> u64 {
         clock::span(self.retention)
+    }
+
+    pub(crate) fn slot_idle(&self) -> u64 {
+        clock::span(self.slot_idle)
     }
 
     /// How late expiry may be: the pause between sweeps, and between renewals of an alias.

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Key, clock};
 
 /// The most entries that one list returns.
-pub(crate) const PAGE_LIMIT: usize = 1_000;
+pub(crate) const MAX_PAGE_SIZE: usize = 1_000;
 /// The most rows of one owner that a list looks at; after that it returns a short page.
-pub(crate) const SCAN_LIMIT: usize = 5_000;
+pub(crate) const MAX_SCANNED_ROWS: usize = 5_000;
 
 /// A task as a reply, an event or a notification showed it.
 #[derive(Clone, Copy, Debug)]
@@ -26,9 +26,9 @@ pub struct TaskUpdate<'a> {
     pub context: &'a str,
     /// Its state, in the caller's own numbering.
     pub state: u8,
-    /// Whether it is at work, and so keeps its slot.
-    pub running: bool,
-    /// It answers the principal's own send. Only then does a task that holds no slot take one.
+    /// Which of the principal's quotas it counts against.
+    pub phase: TaskPhase,
+    /// It answers the principal's own send. Only then does a task start to count against its quotas.
     pub sent: bool,
     /// The timestamp of its status. Without one, the time at which the state changed is used.
     pub status_time: Option<SystemTime>,
@@ -36,15 +36,15 @@ pub struct TaskUpdate<'a> {
     pub created: bool,
 }
 
-/// Which tasks to list.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Filter<'a> {
-    /// Only those in this context, by the agent's id.
-    pub context: Option<&'a str>,
-    /// Only those last seen in this state.
-    pub state: Option<u8>,
-    /// Only those whose status is from this time or later.
-    pub after: Option<SystemTime>,
+/// A task's state, as far as quotas care.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskPhase {
+    /// The agent is at work on it.
+    Running,
+    /// It waits for its caller.
+    Paused,
+    /// It is over.
+    Ended,
 }
 
 /// A place in a list. It holds a status time, so encrypt it before a caller sees it.
@@ -54,11 +54,11 @@ pub struct Cursor(pub [u8; 16]);
 /// Part of a list, newest status first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Page {
-    /// May be short, or empty, while `next` is set: the work of one call is bounded.
+    /// May be short, or empty, while `next` is set, if expired tasks are yet to be swept.
     pub entries: Vec<Entry>,
     /// Where the next page starts, if there may be one.
     pub next: Option<Cursor>,
-    /// All the tasks of these owners or of the context, whatever their state and time.
+    /// All the tasks of these owners or of the context.
     pub total: u64,
 }
 
@@ -91,13 +91,6 @@ impl Cursor {
 
     pub(crate) fn tag(self) -> u64 {
         u128::from_be_bytes(self.0) as u64
-    }
-}
-
-impl Filter<'_> {
-    /// The lowest place that the filter admits.
-    pub(crate) fn floor(&self) -> Cursor {
-        Cursor::new(self.after.map_or(0, clock::moment), 0)
     }
 }
 

@@ -1,13 +1,14 @@
 //! Webhook registrations and their queues of notifications.
 
-use std::time::{Duration, SystemTime};
+use std::{collections::HashMap, time::Duration};
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::Key;
 
-/// A claim stops growing once its notifications are this large.
-pub(crate) const CLAIM_BYTES: usize = 16 << 20;
+/// A delivery weighs one more for each of these that it holds in memory.
+pub(crate) const WEIGHT_BYTES: usize = 128 << 10;
 
 /// The task of a webhook that was replaced, and is kept only until its queue is empty. It takes no
 /// new field, so the stored format is the same. `webhooks.lua` has it too.
@@ -74,13 +75,32 @@ pub enum BindOutcome {
     Missing,
 }
 
+/// Whose notifications these are, and where they go. Room in queues and deliveries under way are
+/// shared out by both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Route {
+    /// The caller in the policy, which may stand for many principals.
+    pub caller: Key,
+    /// The origin of the webhook's URL.
+    pub receiver: Key,
+}
+
+impl Route {
+    /// For a queue from a backup or an earlier release, until its next intake. `queues.lua` has it too.
+    pub(crate) fn unknown(owner: Key) -> Self {
+        Self { caller: Key([0; 16]), receiver: owner }
+    }
+}
+
 /// What one notification from the agent comes to. It is stored whole or not at all.
 #[derive(Clone, Debug)]
 pub struct Intake {
     /// The webhook.
     pub id: Key,
-    /// The agent's id of the task that it is about. An unbound webhook becomes bound to it.
-    pub task: String,
+    /// The agent's id of the task that it names, if any. An unbound webhook becomes bound to it.
+    pub task: Option<String>,
+    /// Where the webhook's notifications go now.
+    pub route: Route,
     /// The [`Webhook::version`] that `stream` was worked out from.
     pub version: u64,
     /// The new stream state.
@@ -89,6 +109,8 @@ pub struct Intake {
     pub notifications: Vec<Vec<u8>>,
     /// The task is over, so the webhook no longer counts against its owner.
     pub ended: bool,
+    /// It pauses or ends its task, so it may go a little past the queue's bounds.
+    pub urgent: bool,
 }
 
 /// The result of an [`Intake`].
@@ -99,8 +121,11 @@ pub enum Enqueued {
     Stored,
     /// Another intake came first: read the webhook and work it out again.
     Stale,
-    /// The owner's queue has no room.
-    Full,
+    /// The webhook's share of its owner's queue has no room.
+    Full {
+        /// No attempt at the webhook's oldest notification has failed, so waiting may help.
+        draining: bool,
+    },
     /// The webhook belongs to another task.
     OtherTask,
     /// The webhook was deleted or replaced, or has expired.
@@ -110,12 +135,10 @@ pub enum Enqueued {
 /// A request for notifications to deliver.
 #[derive(Clone, Debug)]
 pub struct Claim {
-    /// The most to hand out.
-    pub limit: usize,
-    /// The most that one owner may have under way, so that a slow receiver cannot take every place.
-    pub per_owner: usize,
-    /// The owner of each delivery that the claimant already has under way.
-    pub busy: Vec<Key>,
+    /// The [`Delivery::weight`] that the claimant may have under way. The last delivery may pass it.
+    pub capacity: usize,
+    /// The weight that it has under way on each route.
+    pub busy: HashMap<Route, usize>,
     /// How long before an unsettled delivery is handed out again.
     pub lease: Duration,
 }
@@ -125,18 +148,25 @@ pub struct Claim {
 pub struct Delivery {
     /// The webhook.
     pub id: Key,
-    /// Whose it is.
-    pub owner: Key,
+    /// As of the webhook's last intake.
+    pub route: Route,
     /// The webhook's [`NewWebhook::blob`].
     pub blob: Vec<u8>,
     /// As enqueued.
-    pub notification: Vec<u8>,
-    /// When it was enqueued.
-    pub queued: SystemTime,
+    pub notification: Bytes,
+    /// How long ago it was enqueued.
+    pub age: Duration,
     /// Counts from 1.
     pub attempt: u32,
     /// Its place in the queue, so that settling it late cannot touch its successor.
     pub(crate) sequence: u64,
+}
+
+impl Delivery {
+    /// How much of a [`Claim::capacity`] it takes: one, and one more for each 128 KiB.
+    pub fn weight(&self) -> usize {
+        1 + (self.blob.len() + self.notification.len()) / WEIGHT_BYTES
+    }
 }
 
 /// A webhook as it is stored. The order and types of the fields are part of the format.
@@ -154,11 +184,16 @@ pub(crate) struct Registration {
 }
 
 /// A webhook's undelivered notifications, each with the time at which it was queued.
-pub(crate) type Queue = Vec<(u64, Vec<u8>)>;
+pub(crate) type Undelivered = Vec<(u64, Vec<u8>)>;
 
 impl Registration {
     pub(crate) fn is_replaced(&self) -> bool {
         self.task.as_deref() == Some(REPLACED)
+    }
+
+    /// Ties an unbound webhook to `task`. Says whether it is that task's.
+    pub(crate) fn bind(&mut self, task: &str) -> bool {
+        self.task.get_or_insert_with(|| task.to_owned()) == task
     }
 
     pub(crate) fn into_webhook(self, id: Key) -> Webhook {

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::SystemTime;
 
 use gate_protocol::Reason;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 
 use super::line::{Clock, Line, Shown};
@@ -19,7 +21,8 @@ use super::record::{Event, Outcome, Record, Timing};
 const SHARDS: usize = 64;
 /// Anonymous refusals get a record each up to this burst, and at this rate after it.
 pub(super) const ANONYMOUS_BURST: usize = 500;
-const ANONYMOUS_PER_SECOND: usize = 20;
+const ANONYMOUS: Quota = Quota::per_second(NonZeroU32::new(20).unwrap())
+    .allow_burst(NonZeroU32::new(ANONYMOUS_BURST as u32).unwrap());
 /// Calls that were admitted before the log fell behind may fill this many backlogs. Past that
 /// their records are counted, so that a dead sink cannot use all memory.
 const OVERDRAFT: usize = 4;
@@ -31,7 +34,7 @@ pub(super) struct Journal {
     unwritten: AtomicUsize,
     backlog: AtomicUsize,
     failing: AtomicBool,
-    anonymous_allowance: AtomicUsize,
+    anonymous: DefaultDirectRateLimiter,
 }
 
 #[derive(Default)]
@@ -61,7 +64,7 @@ impl Journal {
             unwritten: AtomicUsize::new(0),
             backlog: AtomicUsize::new(backlog),
             failing: AtomicBool::new(false),
-            anonymous_allowance: AtomicUsize::new(ANONYMOUS_BURST),
+            anonymous: RateLimiter::direct(ANONYMOUS),
         }
     }
 
@@ -121,7 +124,7 @@ impl Journal {
             // These are the calls that are refused because the log is behind.
             true
         } else if event.is_request() && record.principal().is_none() {
-            self.anonymous_allowance.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err()
+            self.anonymous.check().is_err()
         } else {
             false
         }
@@ -146,9 +149,6 @@ impl Journal {
 
     /// Adds a line to `batch` for each kind of counted record. It is called once a second.
     pub(super) fn summarise(&self, batch: &mut Vec<u8>) {
-        let refill = |left: usize| Some((left + ANONYMOUS_PER_SECOND).min(ANONYMOUS_BURST));
-        let _ = self.anonymous_allowance.try_update(Relaxed, Relaxed, refill);
-
         let before = batch.len();
         for shard in &self.shards {
             let shard = &mut *shard.lock();

@@ -1,6 +1,6 @@
 //! Empties the outbox: at least once, in order for each webhook, and with backoff.
 
-mod courier;
+mod client;
 #[cfg(test)]
 mod tests;
 
@@ -8,21 +8,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use gate_state::{Claim, Delivery, Health, Key, Store};
-use http::HeaderMap;
-use tokio::task::{Id, JoinSet};
-use url::Url;
+use gate_state::{Claim, Delivery, Health, Key, Route, Store};
+use tokio::task::{Id, JoinError, JoinSet};
 
-pub(crate) use courier::Failure;
-use courier::WebhookClient;
+use client::WebhookClient;
+pub(crate) use client::{DeliveryError, Post};
 
-/// Deliveries under way in one process, and for one owner.
-const AT_ONCE: usize = 128;
-const PER_OWNER: usize = 16;
-/// How soon the deliveries of a replica that died are taken over.
-const LEASE: Duration = Duration::from_secs(15);
-/// What a lease allows beyond the time for the receiver to answer.
+/// The weight of the deliveries under way in one process: 512 small ones, or 64 MiB.
+const CAPACITY: usize = 512;
+/// What a lease allows beyond the time for the receiver to answer. After it, another replica takes over.
 const MARGIN: Duration = Duration::from_secs(5);
 /// How often to look for retries that are due, and for what other replicas left.
 const POLL: Duration = Duration::from_millis(500);
@@ -31,61 +25,60 @@ const MAX_BACKOFF: Duration = Duration::from_mins(5);
 
 /// What the worker needs from the rest of the gateway.
 pub(crate) trait Dispatch: Send + Sync + 'static {
-    /// Judges a notification under the policy in force. Called before every attempt.
+    fn timing(&self) -> Timing;
+    /// Authorizes a notification under the policy in force. Called before every attempt.
     fn prepare(&self, delivery: &Delivery) -> Prepared;
     /// Hears how an attempt ended.
     fn report(&self, delivery: &Delivery, outcome: Outcome);
 }
 
-pub(crate) enum Prepared {
-    Send(Box<Post>),
-    /// It is not to be delivered, for this reason.
-    Drop(String),
-}
-
-/// One request to a caller's webhook.
-pub(crate) struct Post {
-    pub(crate) url: Url,
-    /// Whether the URL may lead to an address that is not public.
-    pub(crate) private: bool,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
+#[derive(Clone, Copy)]
+pub(crate) struct Timing {
     /// Time for the receiver to answer.
     pub(crate) timeout: Duration,
     /// The age from which a failed attempt is the last.
     pub(crate) give_up: Duration,
 }
 
+pub(crate) enum Prepared {
+    Send(Box<Post>),
+    /// The attempt fails before anything is sent, and a later one may not.
+    Fail(DeliveryError),
+    /// It is not to be delivered, for this reason.
+    Drop(String),
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Delivered,
-    Retrying(Failure),
-    GaveUp(Failure),
+    Retrying(DeliveryError),
+    GaveUp(DeliveryError),
     Dropped(String),
 }
 
 /// Delivers until it is dropped. What was under way then is delivered again later.
 pub(crate) async fn run(store: Store, dispatch: Arc<impl Dispatch>) {
-    let courier = Arc::new(WebhookClient::default());
-    let (mut attempts, mut owners) = (JoinSet::new(), HashMap::<Id, Key>::new());
+    let client = Arc::new(WebhookClient::default());
+    let (mut attempts, mut under_way) = (JoinSet::new(), HashMap::<Id, (Route, usize)>::new());
+    let id_of = |ended: Result<(Id, ()), JoinError>| ended.map_or_else(|error| error.id(), |(id, ())| id);
     let mut health = Health::default();
     loop {
         while let Some(ended) = attempts.try_join_next_with_id() {
-            owners.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+            under_way.remove(&id_of(ended));
         }
-        let (limit, busy) = (AT_ONCE.saturating_sub(owners.len()), owners.values().copied().collect());
+        let (timing, mut busy) = (dispatch.timing(), HashMap::new());
+        under_way.values().for_each(|(route, weight)| *busy.entry(*route).or_default() += weight);
+        let claim = Claim { capacity: CAPACITY, busy, lease: timing.timeout.saturating_add(MARGIN) };
         // A store that cannot answer shows in its health, and is asked again on the next round.
-        let claimed = store.claim(Claim { limit, per_owner: PER_OWNER, busy, lease: LEASE }).await;
-        for delivery in claimed.unwrap_or_default() {
-            let owner = delivery.owner;
-            let task = attempt(store.clone(), Arc::clone(&dispatch), Arc::clone(&courier), delivery);
-            owners.insert(attempts.spawn(task).id(), owner);
+        for delivery in store.claim(claim).await.unwrap_or_default() {
+            let load = (delivery.route, delivery.weight());
+            let task = attempt(store.clone(), Arc::clone(&dispatch), Arc::clone(&client), delivery, timing);
+            under_way.insert(attempts.spawn(task).id(), load);
         }
         log_change(&mut health, store.health());
+        // An attempt that ends makes its webhook's next notification due, so that one goes at once.
         tokio::select! {
-            Some(ended) = attempts.join_next_with_id() => {
-                owners.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
-            }
+            Some(ended) = attempts.join_next_with_id() => drop(under_way.remove(&id_of(ended))),
             () = store.enqueued() => {}
             () = tokio::time::sleep(POLL) => {}
         }
@@ -96,26 +89,20 @@ pub(crate) async fn run(store: Store, dispatch: Arc<impl Dispatch>) {
 async fn attempt(
     store: Store,
     dispatch: Arc<impl Dispatch>,
-    courier: Arc<WebhookClient>,
+    client: Arc<WebhookClient>,
     delivery: Delivery,
+    timing: Timing,
 ) {
+    let failed = |error: DeliveryError| {
+        let is_last = error.is_final() || delivery.age >= timing.give_up;
+        if is_last { Outcome::GaveUp(error) } else { Outcome::Retrying(error) }
+    };
     let outcome = match dispatch.prepare(&delivery) {
-        Prepared::Drop(reason) => Outcome::Dropped(reason),
         Prepared::Send(post) => {
-            let (needed, give_up) = (post.timeout.saturating_add(MARGIN), post.give_up);
-            if needed > LEASE && store.retry(&delivery, needed).await.is_err() {
-                return;
-            }
-            match courier.post(*post).await {
-                Ok(()) => Outcome::Delivered,
-                Err(failure)
-                    if failure.is_final() || delivery.queued.elapsed().is_ok_and(|age| age >= give_up) =>
-                {
-                    Outcome::GaveUp(failure)
-                }
-                Err(failure) => Outcome::Retrying(failure),
-            }
+            client.post(*post, timing.timeout).await.map_or_else(failed, |()| Outcome::Delivered)
         }
+        Prepared::Fail(error) => failed(error),
+        Prepared::Drop(reason) => Outcome::Dropped(reason),
     };
     let again = matches!(outcome, Outcome::Retrying(_));
     dispatch.report(&delivery, outcome);
@@ -133,12 +120,18 @@ fn backoff(attempt: u32, webhook: Key) -> Duration {
     full - full * u32::from(webhook.0[0]) / 1024
 }
 
-/// This worker is the one part that keeps asking the store, so it tells operators of an outage.
+/// This worker is the one part that keeps asking the store, so it tells operators of outages and losses.
 fn log_change(before: &mut Health, now: Health) {
     match (&before.fault, &now.fault) {
         (None, Some(fault)) => tracing::error!("{fault}"),
         (Some(_), None) => tracing::info!("the state store is available again"),
         _ => {}
+    }
+    for damage in now.damage.iter().skip(before.damage.len()) {
+        tracing::error!("{damage}");
+    }
+    if before.dropped == 0 && now.dropped > 0 {
+        tracing::error!("the state store has been away for too long, so new tasks are being lost from lists");
     }
     *before = now;
 }

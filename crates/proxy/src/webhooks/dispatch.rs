@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use bytes::Bytes;
+use gate_policy::Caller;
 use gate_protocol::{Operation, Reason};
-use gate_state::Delivery;
+use gate_state::{Delivery, Key, Route};
 use http::header::CONTENT_TYPE;
 use tokio::sync::watch;
+use url::Url;
 
-use super::deliver::{self, Dispatch, Outcome, Post, Prepared};
+use super::deliver::{self, DeliveryError, Dispatch, Outcome, Post, Prepared, Timing};
 use super::registration::Destination;
 use super::{Notification, Registration};
 use crate::gateway::Lifecycle;
@@ -33,32 +34,41 @@ pub(crate) fn start_delivering(
     });
 }
 
+/// What queues and deliveries are shared out by. All the principals of one caller count as one.
+pub(crate) fn route(caller: &Caller, url: &Url) -> Route {
+    let names: Vec<_> = caller.names().map(|name| name.as_bytes()).collect();
+    Route { caller: Key::of(&names), receiver: Key::of(&[url.origin().ascii_serialization().as_bytes()]) }
+}
+
 struct Dispatcher {
     snapshot: Arc<ArcSwap<Snapshot>>,
     telemetry: Arc<Telemetry>,
 }
 
 impl Dispatch for Dispatcher {
+    fn timing(&self) -> Timing {
+        let limits = &self.snapshot.load().policy.limits;
+        Timing { timeout: limits.webhook_timeout, give_up: limits.webhook_give_up }
+    }
+
     fn prepare(&self, delivery: &Delivery) -> Prepared {
         let snapshot = self.snapshot.load();
-        let registration = Registration::open(&snapshot.secrets, delivery.id, &delivery.blob);
-        let Some((registration, notification)) = registration.zip(Notification::load(&delivery.notification))
-        else {
-            return Prepared::Drop("no `secret_key` opens its webhook".into());
+        let Some(registration) = Registration::open(&snapshot.secrets, delivery.id, &delivery.blob) else {
+            return Prepared::Fail(DeliveryError::NoKey);
+        };
+        let Some(notification) = Notification::load(&delivery.notification) else {
+            return Prepared::Drop("the stored notification is damaged".into());
         };
         let Destination { url, target, mut headers } = match registration.entitled(&snapshot.policy) {
             Ok(entitled) => entitled.destination,
             Err(refusal) => return Prepared::Drop(refusal.cause.into_owned()),
         };
         headers.insert(CONTENT_TYPE, if notification.a2a_json { A2A_JSON } else { JSON });
-        let limits = &snapshot.policy.limits;
         Prepared::Send(Box::new(Post {
             url,
             private: target.private,
             headers,
-            body: Bytes::copy_from_slice(notification.json),
-            timeout: limits.webhook_timeout,
-            give_up: limits.webhook_give_up,
+            body: delivery.notification.slice_ref(notification.json),
         }))
     }
 
@@ -73,11 +83,12 @@ impl Dispatch for Dispatcher {
         (record.operation, record.attempts, record.refusal) =
             (Some(Operation::Push), delivery.attempt, refusal);
         let Some(registration) = Registration::open(&snapshot.secrets, delivery.id, &delivery.blob) else {
+            record.detail = failure.map(|failure| failure.to_string());
             return;
         };
         registration.describe(&snapshot.policy, &mut record);
         // The rest of the URL may be the receiver's own secret.
-        let origin = url::Url::parse(&registration.config.url).map(|url| url.origin().ascii_serialization());
+        let origin = Url::parse(&registration.config.url).map(|url| url.origin().ascii_serialization());
         let origin = origin.unwrap_or_default();
         record.detail =
             Some(failure.map_or_else(|| origin.clone(), |failure| format!("{origin}: {failure}")));

@@ -75,8 +75,9 @@ impl Arriving<'_> {
             Registration::open(&snapshot.secrets, self.id, &stored.blob).ok_or_else(unknown)?;
         peer.mark_authenticated();
         registration.describe(&snapshot.policy, self.record);
-        let Entitled { caller, agent, rule, .. } = registration.entitled(&snapshot.policy)?;
+        let Entitled { caller, agent, rule, destination } = registration.entitled(&snapshot.policy)?;
         self.record.rule = Some(rule);
+        let route = super::dispatch::route(&caller, &destination.url);
         if head.method != Method::POST {
             return answer_challenge(head);
         }
@@ -96,11 +97,14 @@ impl Arriving<'_> {
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"application/a2a+json"));
         for _ in 0..MAX_RACES {
-            let intake = self.check(&access, &registration, &stored, &body, a2a_json, &mut lease).await?;
+            let intake =
+                self.check(&access, &registration, &stored, &body, (a2a_json, route), &mut lease).await?;
             match snapshot.store.enqueue(intake).await.map_err(unavailable)? {
                 Enqueued::Stored => return Ok(respond::empty(StatusCode::NO_CONTENT)),
                 Enqueued::Stale => stored = self.stored().await?,
-                Enqueued::Full => return Err(Reason::OverQuota.because("too many notifications are waiting")),
+                Enqueued::Full { .. } => {
+                    return Err(Reason::OverQuota.because("too many notifications are waiting"));
+                }
                 Enqueued::OtherTask => return Err(another_task()),
                 Enqueued::Missing => return Err(unknown()),
             }
@@ -119,7 +123,7 @@ impl Arriving<'_> {
         registration: &Registration,
         stored: &Webhook,
         body: &Bytes,
-        a2a_json: bool,
+        (a2a_json, route): (bool, gate_state::Route),
         lease: &mut Lease,
     ) -> Result<Intake, Refusal> {
         let form = ReplyFormat::of_notification(body, registration.version, access.limits().json())?;
@@ -149,7 +153,9 @@ impl Arriving<'_> {
         self.record.events = notifications.len() as u64;
         Ok(Intake {
             id: self.id,
-            task: inspector.ids.shown.task.map(|task| task.agent).unwrap_or_default(),
+            task: inspector.ids.shown.task.map(|task| task.agent),
+            route,
+            urgent: phase.is_some_and(|phase| phase != Phase::Running),
             version: stored.version,
             stream: serde_json::to_vec(&inspector.following).unwrap_or_default(),
             notifications,

@@ -2,11 +2,12 @@
 
 use std::{
     fs,
-    io::{self, ErrorKind::NotFound, Write},
+    io::{self, Write},
     path::{Component, Path, PathBuf},
     sync::Arc,
 };
 
+use super::folder::{Folder, if_found};
 use crate::{
     BackupError, Unavailable,
     backup::{Item, Writer},
@@ -19,15 +20,12 @@ const SUFFIX: &str = ".json";
 pub(super) struct Cards(Arc<Path>);
 
 impl Cards {
-    pub(super) fn within(dir: &Path) -> Self {
-        Self(dir.join("cards").into())
+    pub(super) fn within(folder: &Folder) -> Self {
+        Self(folder.join("cards").into())
     }
 
     pub(super) fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        match fs::read(self.path(name)?) {
-            Err(error) if error.kind() == NotFound => Ok(None),
-            card => card.map(Some),
-        }
+        if_found(fs::read(self.path(name)?))
     }
 
     pub(super) fn write(&self, name: &str, card: &[u8]) -> io::Result<()> {
@@ -53,12 +51,8 @@ impl Cards {
 
     /// The names in and below a subfolder. An agent's name may hold slashes.
     fn names(&self, subfolder: &str) -> io::Result<Vec<String>> {
-        let entries = match fs::read_dir(self.0.join(subfolder)) {
-            Err(error) if error.kind() == NotFound => return Ok(Vec::new()),
-            entries => entries?,
-        };
         let mut names = Vec::new();
-        for entry in entries {
+        for entry in if_found(fs::read_dir(self.0.join(subfolder)))?.into_iter().flatten() {
             let entry = entry?;
             let name = format!("{subfolder}{}", entry.file_name().display());
             if entry.file_type()?.is_dir() {

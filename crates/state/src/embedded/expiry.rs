@@ -5,13 +5,12 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use fjall::{Keyspace, OwnedWriteBatch, Slice};
+use fjall::{Keyspace, Slice};
 
 use super::{
-    index::{Counts, Stored},
-    keeper::DbWorker,
+    index::{Counts, Index, Stored},
     postings,
-    tables::{Kind, NEVER, Tables},
+    tables::{NEVER, Tables},
 };
 use crate::{Cursor, Key, Unavailable, clock::HOUR};
 
@@ -19,12 +18,11 @@ use crate::{Cursor, Key, Unavailable, clock::HOUR};
 const SLICE: usize = 8_192;
 
 pub(super) struct Expiry {
-    /// No task was seen before this, so the index is not swept until that time has expired.
-    oldest: u64,
+    tables: Tables,
     tasks_swept: u64,
     records_swept: u64,
     pass: Option<Pass>,
-    compaction: Option<JoinHandle<fjall::Result<()>>>,
+    compaction: Option<JoinHandle<Result<(), Unavailable>>>,
 }
 
 /// A sweep of one keyspace.
@@ -49,55 +47,38 @@ impl Pass {
     }
 }
 
-impl Expiry {
-    pub(super) fn load(tables: &Tables) -> Result<Self, Unavailable> {
-        let oldest = tables.get(Kind::Oldest, &[])?.unwrap_or(NEVER);
-        Ok(Self { oldest, tasks_swept: 0, records_swept: 0, pass: None, compaction: None })
-    }
-
-    /// Takes account of a task that `batch` stores.
-    pub(super) fn note(
-        &mut self,
-        tables: &Tables,
-        batch: &mut OwnedWriteBatch,
-        seen: u64,
-    ) -> Result<(), Unavailable> {
-        if let Some(pass) = &mut self.pass {
-            pass.oldest = pass.oldest.min(seen);
-        }
-        if seen < self.oldest {
-            self.oldest = seen;
-            tables.put(batch, Kind::Oldest, &[], NEVER, &seen)?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn finish(self) {
-        self.compaction.map(JoinHandle::join);
+impl Drop for Expiry {
+    fn drop(&mut self) {
+        self.compaction.take().map(JoinHandle::join);
     }
 }
 
-impl DbWorker {
+impl Expiry {
+    pub(super) fn new(tables: Tables) -> Self {
+        Self { tables, tasks_swept: 0, records_swept: 0, pass: None, compaction: None }
+    }
+
     /// Sweeps one slice if a sweep is due. Returns whether there is more to do at once.
-    pub(super) fn expire(&mut self, now: u64) -> Result<bool, Unavailable> {
-        if let Some(compaction) = self.expiry.compaction.take_if(|thread| thread.is_finished()) {
+    pub(super) fn advance(&mut self, index: &mut Index) -> Result<bool, Unavailable> {
+        if let Some(compaction) = self.compaction.take_if(|thread| thread.is_finished()) {
             compaction.join().map_err(|_| Unavailable::because("a compaction stopped"))??;
         }
-        if self.expiry.compaction.is_some() {
+        if self.compaction.is_some() {
             return Ok(false);
         }
-        let settings = **self.settings.load();
-        let horizon = now.saturating_sub(settings.retention());
-        let mut pass = match self.expiry.pass.take() {
+        let settings = **self.tables.settings.load();
+        let (now, horizon) = (self.tables.clock.certain(), self.tables.horizon());
+        let mut pass = match self.pass.take() {
             Some(pass) => pass,
-            None if self.expiry.oldest <= horizon && self.expiry.tasks_swept + settings.slack() <= now => {
+            None if index.oldest <= horizon && self.tasks_swept + settings.slack() <= now => {
+                index.oldest_added = NEVER;
                 Pass::of(Stage::Tasks)
             }
-            None if self.expiry.records_swept + settings.slack().min(HOUR) <= now => Pass::of(Stage::Records),
+            None if self.records_swept + settings.slack().min(HOUR) <= now => Pass::of(Stage::Records),
             None => return Ok(false),
         };
-        self.expiry.pass =
-            if self.sweep(&mut pass, now, horizon)? { Some(pass) } else { self.conclude(&pass, now)? };
+        self.pass =
+            if self.sweep(&mut pass, now, horizon)? { Some(pass) } else { self.conclude(&pass, index, now)? };
         Ok(true)
     }
 
@@ -142,21 +123,20 @@ impl DbWorker {
     }
 
     /// Ends a pass, and returns the one that follows it.
-    fn conclude(&mut self, pass: &Pass, now: u64) -> Result<Option<Pass>, Unavailable> {
+    fn conclude(&mut self, pass: &Pass, index: &mut Index, now: u64) -> Result<Option<Pass>, Unavailable> {
         let mut keyspaces = vec![self.keyspace(pass.stage).clone()];
         let next = match pass.stage {
             Stage::Tasks => {
                 let mut batch = self.tables.batch();
-                self.tables.put(&mut batch, Kind::Oldest, &[], NEVER, &pass.oldest)?;
+                index.set_oldest(&mut batch, pass.oldest.min(index.oldest_added))?;
                 batch.commit()?;
-                (self.expiry.oldest, self.expiry.tasks_swept) = (pass.oldest, now);
+                self.tasks_swept = now;
                 keyspaces.push(self.tables.contexts.clone());
                 Some(Pass::of(Stage::Postings))
             }
             Stage::Postings => None,
             Stage::Records => {
-                self.expiry.records_swept = now;
-                self.counted.sweep(now);
+                self.records_swept = now;
                 None
             }
         };
@@ -164,7 +144,7 @@ impl DbWorker {
         if pass.removed >= 1_000 && pass.removed * 40 >= pass.kept {
             let tables = self.tables.clone();
             let compact = move || tables.compact(&keyspaces);
-            self.expiry.compaction = Some(thread::Builder::new().name("state-expiry".into()).spawn(compact)?);
+            self.compaction = Some(thread::Builder::new().name("state-expiry".into()).spawn(compact)?);
         }
         Ok(next)
     }

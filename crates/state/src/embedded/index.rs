@@ -1,13 +1,11 @@
 //! Folds a batch of the journal's changes into the database.
 
-use std::ops::ControlFlow;
-
 use fjall::OwnedWriteBatch;
 use foldhash::{HashMap, HashMapExt};
 
 use super::{
     journal::Change,
-    keeper::DbWorker,
+    postings::Postings,
     tables::{Kind, NEVER, Tables, context_key, context_prefix, task_key},
 };
 use crate::{
@@ -36,7 +34,26 @@ struct Edit<'a> {
 #[derive(Default)]
 pub(super) struct Counts(HashMap<(Key, Option<u64>), i64>);
 
-impl DbWorker {
+pub(super) struct Index {
+    pub(super) tables: Tables,
+    pub(super) postings: Postings,
+    /// No task was seen before this, so the index is not swept until that time has expired.
+    pub(super) oldest: u64,
+    /// The same for the tasks that were stored since a sweep began, which it may have passed.
+    pub(super) oldest_added: u64,
+}
+
+impl Index {
+    pub(super) fn load(tables: Tables) -> Result<Self, Unavailable> {
+        let oldest = tables.get(Kind::Oldest, &[])?.unwrap_or(NEVER);
+        Ok(Self { postings: Postings::load(&tables)?, tables, oldest, oldest_added: NEVER })
+    }
+
+    pub(super) fn set_oldest(&mut self, batch: &mut OwnedWriteBatch, seen: u64) -> Result<(), Unavailable> {
+        self.oldest = seen;
+        self.tables.put(batch, Kind::Oldest, &[], NEVER, &seen)
+    }
+
     /// Adds `changes` to `batch` and commits it.
     pub(super) fn apply(
         &mut self,
@@ -75,34 +92,30 @@ impl DbWorker {
             scratch = postcard::to_extend(&(keyed, row), scratch)?;
             batch.insert(&self.tables.tasks, task_key(owner, cursor), scratch.as_slice());
             counts.add(owner, None, 1);
-            self.expiry.note(&self.tables, &mut batch, row.status.seen)?;
+            self.oldest_added = self.oldest_added.min(row.status.seen);
+        }
+        if self.oldest_added < self.oldest {
+            self.set_oldest(&mut batch, self.oldest_added)?;
         }
         counts.save(&self.tables, &mut batch)?;
         self.postings.save(&self.tables, &mut batch)?;
-        self.save_limits(changes, &mut batch)?;
         Ok(batch.commit()?)
     }
 
     /// One edit for each task, however often the batch mentions it.
-    fn edits<'a>(&self, changes: &'a [Change<'a>]) -> Result<Vec<Edit<'a>>, Unavailable> {
-        let retention = self.settings.load().retention();
+    fn edits<'a>(&mut self, changes: &'a [Change<'a>]) -> Result<Vec<Edit<'a>>, Unavailable> {
+        let retention = self.tables.settings.load().retention();
         let mut edits = Vec::with_capacity(changes.len());
         let mut places = HashMap::with_capacity(changes.len());
         for change in changes {
             let (owner, tag, created, row) = match change {
                 Change::Task { owner, created, row } => (*owner, owner.tag(row.task), *created, Some(row)),
                 Change::Forget { owner, tag } => (*owner, *tag, false, None),
-                Change::Bucket { .. } | Change::Mark { .. } => continue,
+                Change::Bucket { .. } | Change::Mark { .. } | Change::Alias(_) => continue,
             };
             let place = *places.entry((owner, tag)).or_insert(edits.len());
             if place == edits.len() {
-                edits.push(Edit {
-                    owner,
-                    tag,
-                    remove: None,
-                    insert: None,
-                    stored: self.find(owner, tag, created)?,
-                });
+                edits.push(Edit { owner, tag, remove: None, insert: None, stored: self.find(owner, tag)? });
             }
             let Some(edit) = edits.get_mut(place) else { continue };
             let current = match edit.insert {
@@ -119,28 +132,9 @@ impl DbWorker {
         Ok(edits)
     }
 
-    /// A task that was just `created` can only be known from a notification that overtook the reply.
-    pub(super) fn find(&self, owner: Key, tag: u64, created: bool) -> Result<Option<Stored>, Unavailable> {
-        let cursor = match self.postings.recent(tag) {
-            None if !created => self.postings.search(&self.tables, tag, ControlFlow::Break)?,
-            recent => recent,
-        };
-        let Some(cursor) = cursor else { return Ok(None) };
+    pub(super) fn find(&mut self, owner: Key, tag: u64) -> Result<Option<Stored>, Unavailable> {
+        let Some(cursor) = self.postings.task(&self.tables, tag)? else { return Ok(None) };
         self.tables.tasks.get(task_key(owner, cursor))?.map(|value| Stored::read(owner, &value)).transpose()
-    }
-
-    fn save_limits(&self, changes: &[Change<'_>], batch: &mut OwnedWriteBatch) -> Result<(), Unavailable> {
-        let mut buckets = HashMap::new();
-        for change in changes {
-            match change {
-                Change::Bucket { key, until } => drop(buckets.insert(key, *until)),
-                Change::Mark { key, until } => self.tables.put(batch, Kind::Mark, &[&key.0], *until, &())?,
-                Change::Task { .. } | Change::Forget { .. } => {}
-            }
-        }
-        buckets
-            .into_iter()
-            .try_for_each(|(key, until)| self.tables.put(batch, Kind::Bucket, &[&key.0], until, &()))
     }
 }
 

@@ -1,196 +1,258 @@
 //! Undelivered notifications in the embedded store. Their bytes are on disk; when each queue is
 //! due is kept in memory only, so after a restart every queue is due at once.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::{collections::BTreeSet, time::Duration};
 
 use fjall::OwnedWriteBatch;
 use foldhash::HashMap;
 
-use super::{keeper::DbWorker, tables::Tables};
-use crate::{
-    Claim, Delivery, Key, Settings, Unavailable, clock,
-    webhook::{self, CLAIM_BYTES},
-};
+use super::tables::{Added, Tables};
+use crate::{Delivery, Intake, Key, Route, Unavailable, clock, shares::Queued, webhook::Undelivered};
 
-/// A value of the `outbox` keyspace: owner, time queued, notification.
-type Value<'a> = (Key, u64, &'a [u8]);
+/// Webhooks with something queued. Each takes up to about 600 bytes of memory.
+const MAX_QUEUES: usize = 131_072;
 
-#[derive(Default)]
+/// A value of the `outbox` keyspace: owner, time queued, notification, route.
+type Value<'a> = (Key, u64, &'a [u8], Added<Route>);
+
 pub(super) struct Outbox {
+    tables: Tables,
     queues: HashMap<Key, Queue>,
-    schedule: BTreeSet<(u64, Key)>,
-    /// The number of notifications that each owner has waiting, and their bytes.
-    owners: HashMap<Key, (usize, usize)>,
+    /// The queues of each route, by the steady time at which each is due.
+    routes: HashMap<Route, BTreeSet<(u64, Key)>>,
+    /// What is queued for each owner, and for each owner and receiver.
+    accounts: HashMap<(Key, Option<Key>), Size>,
+    count: usize,
 }
 
-/// One webhook's notifications; never empty.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Size {
+    count: usize,
+    bytes: usize,
+}
+
+/// One webhook's notifications.
+#[derive(Clone, Copy)]
 struct Queue {
     owner: Key,
+    route: Route,
+    /// The sequence number of the oldest.
     head: u64,
-    sizes: VecDeque<usize>,
+    size: Size,
     due: u64,
     attempts: u32,
+    /// An attempt at the oldest has failed.
+    failing: bool,
+}
+
+impl Queue {
+    fn accounts(&self) -> [(Key, Option<Key>); 2] {
+        [(self.owner, None), (self.owner, Some(self.route.receiver))]
+    }
 }
 
 impl Outbox {
-    pub(super) fn load(tables: &Tables) -> Result<Self, Unavailable> {
-        let mut outbox = Self::default();
-        for item in tables.outbox.iter() {
+    pub(super) fn load(tables: Tables) -> Result<Self, Unavailable> {
+        let (items, (queues, routes, accounts)) = (tables.outbox.iter(), Default::default());
+        let mut outbox = Self { tables, queues, routes, accounts, count: 0 };
+        for item in items {
             let (key, value) = item.into_inner()?;
             let (id, sequence) = postcard::from_bytes(&key)?;
-            let (owner, queued, notification): Value<'_> = postcard::from_bytes(&value)?;
-            outbox.push(
-                id,
-                owner,
-                u64::from_be_bytes(sequence),
-                notification.len(),
-                queued.min(clock::now()),
-            );
+            let (owner, _, notification, Added(route)): Value<'_> = postcard::from_bytes(&value)?;
+            let route = route.unwrap_or(Route::unknown(owner));
+            outbox.push(id, owner, route, u64::from_be_bytes(sequence), notification.len());
         }
         Ok(outbox)
     }
 
     pub(super) fn len(&self) -> u64 {
-        self.owners.values().map(|(count, _)| *count as u64).sum()
+        self.count as u64
     }
 
     pub(super) fn has_queue(&self, id: Key) -> bool {
         self.queues.contains_key(&id)
     }
 
-    pub(super) fn has_room(&self, owner: Key, notifications: &[Vec<u8>], settings: &Settings) -> bool {
-        let (count, bytes) = self.owners.get(&owner).copied().unwrap_or_default();
-        notifications.is_empty()
-            || count + notifications.len() <= settings.queued_per_owner
-                && bytes + notifications.iter().map(Vec::len).sum::<usize>()
-                    <= settings.queued_bytes_per_owner
+    pub(super) fn is_failing(&self, id: Key) -> bool {
+        self.queues.get(&id).is_some_and(|queue| queue.failing)
     }
 
-    fn push(&mut self, id: Key, owner: Key, sequence: u64, size: usize, due: u64) {
-        let queue = self.queues.entry(id).or_insert_with(|| {
-            self.schedule.insert((due, id));
-            Queue { owner, head: sequence, sizes: VecDeque::new(), due, attempts: 0 }
-        });
-        queue.sizes.push_back(size);
-        let (count, bytes) = self.owners.entry(owner).or_default();
-        *count += 1;
-        *bytes += size;
-    }
-
-    /// Removes the head of a queue, if it has one, and makes the next notification due.
-    fn pop(&mut self, tables: &Tables, batch: &mut OwnedWriteBatch, id: Key) {
-        let Some(queue) = self.queues.get_mut(&id) else { return };
-        batch.remove(&tables.outbox, key(id, queue.head));
-        let size = queue.sizes.pop_front().unwrap_or(0);
-        match self.owners.get_mut(&queue.owner) {
-            Some((count @ 2.., bytes)) => (*count, *bytes) = (*count - 1, *bytes - size),
-            _ => drop(self.owners.remove(&queue.owner)),
-        }
-        (queue.head, queue.attempts) = (queue.head + 1, 0);
-        if queue.sizes.is_empty() {
-            self.schedule.remove(&(queue.due, id));
-            self.queues.remove(&id);
-        } else {
-            let head = queue.head;
-            self.postpone(id, head, clock::now());
-        }
-    }
-
-    pub(super) fn discard(&mut self, tables: &Tables, batch: &mut OwnedWriteBatch, id: Key) {
-        while self.queues.contains_key(&id) {
-            self.pop(tables, batch, id);
-        }
-    }
-
-    /// Sets when a queue is due, if `sequence` is still its head.
-    pub(super) fn postpone(&mut self, id: Key, sequence: u64, due: u64) {
-        if let Some(queue) = self.queues.get_mut(&id).filter(|queue| queue.head == sequence) {
-            self.schedule.remove(&(queue.due, id));
-            self.schedule.insert((due, id));
-            queue.due = due;
-        }
-    }
-
-    fn due(&self, claim: &Claim, now: u64) -> Vec<Key> {
-        let mut busy = HashMap::<Key, usize>::default();
-        claim.busy.iter().for_each(|owner| *busy.entry(*owner).or_default() += 1);
-        let has_place = |id: &Key| {
-            self.queues.get(id).is_some_and(|queue| {
-                let taken = busy.entry(queue.owner).or_default();
-                *taken += 1;
-                *taken <= claim.per_owner
-            })
+    /// Whether the intake's notifications fit. Its webhook's queue moves to its route in any case.
+    pub(super) fn admit(&mut self, owner: Key, intake: &Intake) -> bool {
+        let &Intake { id, route, urgent, ref notifications, .. } = intake;
+        self.change(id, |queue| queue.route = route);
+        let (settings, queue) = (self.tables.settings.load(), self.queues.get(&id));
+        let used = |receiver| self.accounts.get(&(owner, receiver)).copied().unwrap_or_default();
+        let sizes = [used(None), used(Some(route.receiver)), queue.map(|it| it.size).unwrap_or_default()];
+        let fits = |[owner, receiver, webhook]: [usize; 3], added, limit| {
+            let queued = Queued { owner, receiver, webhook };
+            if urgent {
+                queued.has_urgent_room(limit)
+            } else {
+                queued.has_room(added, limit, self.is_failing(id))
+            }
         };
-        let due = self.schedule.iter().take_while(|(due, _)| *due <= now).map(|(_, id)| *id);
-        due.filter(has_place).take(claim.limit).collect()
+        let bytes = notifications.iter().map(Vec::len).sum();
+        // A route may have as many queues as are left for the others.
+        let on_route = self.routes.get(&route).map_or(0, BTreeSet::len);
+        notifications.is_empty()
+            || (queue.is_some() || on_route + self.queues.len() < MAX_QUEUES)
+                && fits(sizes.map(|size| size.count), notifications.len(), settings.queued_per_owner)
+                && fits(sizes.map(|size| size.bytes), bytes, settings.queued_bytes_per_owner)
     }
-}
 
-impl DbWorker {
-    /// Commits `batch` with these notifications, each with the time it was queued, from `first` on.
-    pub(super) fn commit_queued(
+    /// Commits `batch` with these notifications, of which the last comes before sequence number `next`.
+    pub(super) fn commit(
         &mut self,
         mut batch: OwnedWriteBatch,
-        id: Key,
-        owner: Key,
-        first: u64,
-        notifications: &[(u64, Vec<u8>)],
+        (id, owner, route): (Key, Key, Route),
+        next: u64,
+        notifications: &Undelivered,
     ) -> Result<(), Unavailable> {
+        let first = next.saturating_sub(notifications.len() as u64);
         for (sequence, (queued, notification)) in (first..).zip(notifications) {
-            let value: Value<'_> = (owner, *queued, notification);
+            let value = (owner, queued, AsBytes(notification), route);
             batch.insert(&self.tables.outbox, key(id, sequence), postcard::to_stdvec(&value)?);
         }
         batch.commit()?;
         for (sequence, (_, notification)) in (first..).zip(notifications) {
-            self.outbox.push(id, owner, sequence, notification.len(), clock::now());
+            self.push(id, owner, route, sequence, notification.len());
         }
         Ok(())
     }
 
-    pub(super) fn claim(&mut self, claim: &Claim) -> Result<Vec<Delivery>, Unavailable> {
-        let now = clock::now();
-        let (mut deliveries, mut bytes) = (Vec::new(), 0);
-        for id in self.outbox.due(claim, now) {
-            if bytes >= CLAIM_BYTES {
-                break;
-            }
-            let registration = self.registration(id)?;
-            let Some(queue) = self.outbox.queues.get_mut(&id) else { continue };
-            queue.attempts += 1;
-            let (sequence, attempt) = (queue.head, queue.attempts);
-            let Some((registration, value)) = registration.zip(self.tables.outbox.get(key(id, sequence))?)
-            else {
-                self.unregister(id)?;
-                continue;
-            };
-            self.outbox.postpone(id, sequence, now + clock::span(claim.lease));
-            let (owner, queued, notification): Value<'_> = postcard::from_bytes(&value)?;
-            let (blob, notification, queued) =
-                (registration.blob, notification.to_vec(), clock::system_time(queued));
-            bytes += value.len();
-            deliveries.push(Delivery { id, owner, blob, notification, queued, attempt, sequence });
-        }
-        Ok(deliveries)
+    /// The routes on which a queue is due, the longest waiting first.
+    pub(super) fn due_routes(&self) -> Vec<Route> {
+        let now = self.tables.clock.steady();
+        let firsts = self.routes.iter().filter_map(|(route, queues)| Some((queues.first()?.0, *route)));
+        let mut due: Vec<_> = firsts.filter(|(due, _)| *due <= now).collect();
+        due.sort_unstable_by_key(|(due, _)| *due);
+        due.into_iter().map(|(_, route)| route).collect()
     }
 
-    pub(super) fn finish(&mut self, id: Key, sequence: u64) -> Result<(), Unavailable> {
+    /// The webhook on `route` whose queue has been due for longest.
+    pub(super) fn first_due(&self, route: Route) -> Option<Key> {
+        let (due, id) = self.routes.get(&route)?.first()?;
+        (*due <= self.tables.clock.steady()).then_some(*id)
+    }
+
+    /// Hands out the head of a queue, which is not due again until `lease` has passed.
+    pub(super) fn lease(
+        &mut self,
+        id: Key,
+        blob: Vec<u8>,
+        lease: Duration,
+    ) -> Result<Option<Delivery>, Unavailable> {
+        let due = self.tables.clock.steady() + clock::span(lease);
+        self.change(id, |queue| (queue.due, queue.attempts) = (due, queue.attempts + 1));
+        let Some(&Queue { route, head: sequence, attempts: attempt, .. }) = self.queues.get(&id) else {
+            return Ok(None);
+        };
+        let Some(value) = self.tables.outbox.get(key(id, sequence))? else { return Ok(None) };
+        let (_, queued, notification, _): Value<'_> = postcard::from_bytes(&value)?;
+        let age = Duration::from_micros(self.tables.clock.certain().saturating_sub(queued));
+        Ok(Some(Delivery {
+            id,
+            route,
+            blob,
+            notification: notification.to_vec().into(),
+            age,
+            attempt,
+            sequence,
+        }))
+    }
+
+    /// Removes a notification of this size, if it is still the head of its queue.
+    pub(super) fn finish(&mut self, id: Key, sequence: u64, bytes: usize) -> Result<(), Unavailable> {
+        let Some(&old) = self.queues.get(&id).filter(|queue| queue.head == sequence) else { return Ok(()) };
         let mut batch = self.tables.batch();
-        if self.outbox.queues.get(&id).is_some_and(|queue| queue.head == sequence) {
-            self.outbox.pop(&self.tables, &mut batch, id);
-        }
+        batch.remove(&self.tables.outbox, key(id, sequence));
         batch.commit()?;
-        if !self.outbox.has_queue(id) && self.registration(id)?.is_some_and(|it| it.is_replaced()) {
-            self.unregister(id)?;
-        }
+        let size = Size { count: old.size.count - 1, bytes: old.size.bytes.saturating_sub(bytes) };
+        let due = self.tables.clock.steady();
+        self.change(id, |queue| {
+            *queue = Queue { head: sequence + 1, size, due, attempts: 0, failing: false, ..old }
+        });
         Ok(())
+    }
+
+    pub(super) fn retry(&mut self, id: Key, sequence: u64, delay: Duration) {
+        let due = self.tables.clock.steady() + clock::span(delay);
+        self.change(id, |queue| {
+            if queue.head == sequence {
+                (queue.due, queue.failing) = (due, true);
+            }
+        });
+    }
+
+    pub(super) fn discard(&mut self, batch: &mut OwnedWriteBatch, id: Key) {
+        for sequence in self.take(id).map_or(0..0, |queue| queue.head..queue.head + queue.size.count as u64) {
+            batch.remove(&self.tables.outbox, key(id, sequence));
+        }
+    }
+
+    fn push(&mut self, id: Key, owner: Key, route: Route, sequence: u64, bytes: usize) {
+        let (size, due) = (Size::default(), self.tables.clock.steady());
+        let new = Queue { owner, route, head: sequence, size, due, attempts: 0, failing: false };
+        let queue = self.take(id).unwrap_or(new);
+        let size = Size { count: queue.size.count + 1, bytes: queue.size.bytes + bytes };
+        self.put(id, Queue { route, size, ..queue });
+    }
+
+    /// Queues change only by `take` and `put`, which keep the routes and accounts in step.
+    fn change(&mut self, id: Key, change: impl FnOnce(&mut Queue)) {
+        if let Some(mut queue) = self.take(id) {
+            change(&mut queue);
+            self.put(id, queue);
+        }
+    }
+
+    fn take(&mut self, id: Key) -> Option<Queue> {
+        let queue = self.queues.remove(&id)?;
+        if self.routes.get_mut(&queue.route).is_some_and(|due| due.remove(&(queue.due, id)) && due.is_empty())
+        {
+            self.routes.remove(&queue.route);
+        }
+        for name in queue.accounts() {
+            match self.accounts.get_mut(&name).filter(|account| **account != queue.size) {
+                Some(Size { count, bytes }) => {
+                    (*count, *bytes) = (*count - queue.size.count, *bytes - queue.size.bytes)
+                }
+                None => drop(self.accounts.remove(&name)),
+            }
+        }
+        self.count -= queue.size.count;
+        Some(queue)
+    }
+
+    fn put(&mut self, id: Key, queue: Queue) {
+        if queue.size.count == 0 {
+            return;
+        }
+        self.routes.entry(queue.route).or_default().insert((queue.due, id));
+        for name in queue.accounts() {
+            let Size { count, bytes } = self.accounts.entry(name).or_default();
+            (*count, *bytes) = (*count + queue.size.count, *bytes + queue.size.bytes);
+        }
+        self.count += queue.size.count;
+        self.queues.insert(id, queue);
     }
 }
 
-pub(super) fn read_queue(tables: &Tables, id: Key) -> Result<webhook::Queue, Unavailable> {
+/// Writes what a slice writes, but at once and not byte by byte.
+struct AsBytes<'a>(&'a [u8]);
+
+impl serde::Serialize for AsBytes<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+pub(super) fn read_queue(tables: &Tables, id: Key) -> Result<Undelivered, Unavailable> {
     let mut queue = Vec::new();
     for item in tables.outbox.prefix(id.0) {
         let value = item.value()?;
-        let (_, queued, notification): Value<'_> = postcard::from_bytes(&value)?;
+        let (_, queued, notification, _): Value<'_> = postcard::from_bytes(&value)?;
         queue.push((queued, notification.to_vec()));
     }
     Ok(queue)

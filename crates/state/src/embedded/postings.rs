@@ -9,13 +9,15 @@ use std::ops::ControlFlow;
 
 use fjall::OwnedWriteBatch;
 
+use super::filter::Filter;
 use super::tables::{Kind, NEVER, Tables};
-use crate::{Cursor, Unavailable, clock};
+use crate::{Cursor, Unavailable};
 
 const BUCKETS: usize = 4_096;
 /// 32 to a bucket, and 3 MiB in all.
 const GATHERED: usize = 32 * BUCKETS;
-const FILTER_WORDS: usize = GATHERED / 8;
+/// What a bucket's filter is made for at most: 16 million tasks in all, in 32 MiB. More make it less exact.
+const MAX_FILTERED: usize = 4_096;
 
 /// The tag of a task or context, then the status time and task tag that make the row's key.
 type Posting = [[u8; 8]; 3];
@@ -25,6 +27,8 @@ pub(super) struct Postings {
     count: usize,
     /// What was last written out, so that "recent" never means "none".
     previous: Generation,
+    /// For each bucket that has been searched, the tasks that it has on disk.
+    written: Vec<Option<Filter>>,
     /// Postings that no batch has saved yet.
     unsaved: Vec<Posting>,
     /// The number of `Pending` records, which hold `gathered` across a restart.
@@ -35,29 +39,26 @@ pub(super) struct Postings {
 /// The postings that gathered between two write-outs.
 struct Generation {
     buckets: Vec<Vec<Posting>>,
-    /// A Bloom filter of their names. Most names are new, and this saves scanning a bucket for them.
-    filter: Vec<u64>,
+    /// Most names are new, and this saves scanning a bucket for them.
+    filter: Filter,
 }
 
 impl Generation {
     fn new() -> Self {
-        Self { buckets: vec![Vec::new(); BUCKETS], filter: vec![0; FILTER_WORDS] }
+        Self { buckets: vec![Vec::new(); BUCKETS], filter: Filter::with_capacity(GATHERED) }
     }
 
     fn push(&mut self, posting: Posting) {
         let name = u64::from_be_bytes(posting[0]);
-        let (word, bits) = filter_bits(name);
-        if let Some((bucket, word)) = self.buckets.get_mut(bucket_of(name)).zip(self.filter.get_mut(word)) {
+        self.filter.insert(name);
+        if let Some(bucket) = self.buckets.get_mut(bucket_of(name)) {
             bucket.push(posting);
-            *word |= bits;
         }
     }
 
     /// The bucket for `name`, or nothing if `name` is certainly not in it.
     fn candidates(&self, name: u64) -> &[Posting] {
-        let (word, bits) = filter_bits(name);
-        let may_hold = self.filter.get(word).is_some_and(|word| word & bits == bits);
-        self.buckets.get(bucket_of(name)).filter(|_| may_hold).map_or(&[], Vec::as_slice)
+        self.buckets.get(bucket_of(name)).filter(|_| self.filter.may_hold(name)).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -67,6 +68,7 @@ impl Postings {
             gathered: Generation::new(),
             count: 0,
             previous: Generation::new(),
+            written: vec![None; BUCKETS],
             unsaved: Vec::new(),
             pending: 0,
             written_at: 0,
@@ -110,12 +112,16 @@ impl Postings {
         if let Some(last) = tables.postings.last_key_value() {
             self.written_at = self.written_at.max(written_at(&last.key()?)?);
         }
-        self.written_at = clock::now().max(self.written_at + 1);
+        self.written_at = tables.clock.now().max(self.written_at + 1);
         for (bucket, postings) in
             (0u16..).zip(&self.gathered.buckets).filter(|(_, postings)| !postings.is_empty())
         {
             let key = [&bucket.to_be_bytes()[..], &self.written_at.to_be_bytes()].concat();
             batch.insert(&tables.postings, key, postings.as_flattened().as_flattened());
+            if let Some(slot) = self.written.get_mut(usize::from(bucket)) {
+                slot.iter_mut().for_each(|filter| tasks(postings).for_each(|task| filter.insert(task)));
+                slot.take_if(|filter| filter.is_outgrown(MAX_FILTERED));
+            }
         }
         for number in 0..self.pending {
             batch.remove(&tables.records, Kind::Pending.key(&[&number.to_be_bytes()]));
@@ -130,6 +136,26 @@ impl Postings {
         [&self.gathered, &self.previous]
             .into_iter()
             .find_map(|generation| named(generation.candidates(name), name).next())
+    }
+
+    /// The newest posting for a task. Nearly every task that is new is found to be so without the disk.
+    pub(super) fn task(&mut self, tables: &Tables, tag: u64) -> Result<Option<Cursor>, Unavailable> {
+        if let Some(cursor) = self.recent(tag) {
+            return Ok(Some(cursor));
+        }
+        let Some(slot) = self.written.get_mut(bucket_of(tag)) else { return Ok(None) };
+        if slot.is_none() {
+            let mut stored = Vec::new();
+            for item in tables.postings.prefix((bucket_of(tag) as u16).to_be_bytes()) {
+                stored.extend(tasks(unpack(&item.value()?)));
+            }
+            let filter = slot.insert(Filter::with_capacity((2 * stored.len()).clamp(64, MAX_FILTERED)));
+            stored.into_iter().for_each(|task| filter.insert(task));
+        }
+        if slot.as_ref().is_some_and(|filter| filter.may_hold(tag)) {
+            return self.search(tables, tag, ControlFlow::Break);
+        }
+        Ok(None)
     }
 
     /// Visits the postings for `name`, newest first, until `visit` breaks with a result.
@@ -162,15 +188,13 @@ fn bucket_of(name: u64) -> usize {
     name as usize % BUCKETS
 }
 
-fn filter_bits(name: u64) -> (usize, u64) {
-    (
-        (name >> 12) as usize % FILTER_WORDS,
-        1 << (name >> 58) | 1 << (name >> 52 & 63) | 1 << (name >> 46 & 63),
-    )
-}
-
 fn unpack(packed: &[u8]) -> &[Posting] {
     packed.as_chunks().0.as_chunks().0
+}
+
+/// The tags of the tasks that have their own postings among these.
+fn tasks(postings: &[Posting]) -> impl Iterator<Item = u64> {
+    postings.iter().filter(|[name, _, task]| name == task).map(|[name, ..]| u64::from_be_bytes(*name))
 }
 
 fn named(postings: &[Posting], name: u64) -> impl Iterator<Item = Cursor> {

@@ -1,52 +1,46 @@
 //! Webhook registrations in the embedded store.
 
+use std::collections::VecDeque;
+
 use fjall::OwnedWriteBatch;
-use foldhash::HashMap;
 
 use super::{
-    keeper::DbWorker,
+    outbox::Outbox,
     tables::{Kind, Tables},
 };
 use crate::{
-    BindOutcome, Enqueued, Intake, Key, NewWebhook, Registered, Unavailable, Webhook, clock,
-    webhook::{REPLACED, Registration},
+    BindOutcome, Claim, Delivery, Enqueued, Intake, Key, NewWebhook, Registered, Route, Unavailable, Webhook,
+    clock,
+    memory::{Deadlines, Table},
+    shares::InFlight,
+    webhook::{REPLACED, Registration, Undelivered},
 };
 
-/// For each owner, the webhooks that count against its bound, and until when.
-#[derive(Default)]
-pub(super) struct Counted(HashMap<Key, HashMap<Key, u64>>);
-
-impl Counted {
-    pub(super) fn load(tables: &Tables) -> Result<Self, Unavailable> {
-        let mut counted = Self::default();
-        tables.each(Kind::Counted, |(owner, id), until, ()| {
-            counted.0.entry(owner).or_default().insert(id, until);
-            Ok::<_, Unavailable>(())
-        })?;
-        Ok(counted)
-    }
-
-    pub(super) fn sweep(&mut self, now: u64) {
-        self.0.retain(|_, webhooks| {
-            webhooks.retain(|_, until| *until > now);
-            !webhooks.is_empty()
-        });
-    }
-
-    fn is_full(&mut self, owner: Key, limit: usize, now: u64) -> bool {
-        let webhooks = self.0.entry(owner).or_default();
-        if webhooks.len() >= limit {
-            webhooks.retain(|_, until| *until > now);
-        }
-        webhooks.len() >= limit
-    }
+pub(super) struct Registry {
+    tables: Tables,
+    /// For each owner, the webhooks that count against its bound.
+    counted: Table<Deadlines>,
+    pub(super) outbox: Outbox,
 }
 
-impl DbWorker {
+impl Registry {
+    pub(super) fn load(tables: Tables) -> Result<Self, Unavailable> {
+        let counted = Table::<Deadlines>::default();
+        tables.each(Kind::Counted, |(owner, id), until, ()| {
+            counted.update(owner, |webhooks| webhooks.set(short(id), until));
+            Ok::<_, Unavailable>(())
+        })?;
+        Ok(Self { outbox: Outbox::load(tables.clone())?, tables, counted })
+    }
+
+    pub(super) fn sweep(&self) {
+        self.counted.sweep(self.tables.clock.now());
+    }
+
     pub(super) fn register(&mut self, webhook: NewWebhook) -> Result<Registered, Unavailable> {
-        let (now, settings) = (clock::now(), **self.settings.load());
+        let (now, settings) = (self.tables.clock.now(), **self.tables.settings.load());
         let NewWebhook { id, owner, task, blob } = webhook;
-        if self.counted.is_full(owner, settings.webhooks_per_owner, now) {
+        if self.counted.update(owner, |webhooks| webhooks.has_at_least(settings.webhooks_per_owner, now)) {
             return Ok(Registered::Full);
         }
         let registration = Registration {
@@ -72,7 +66,7 @@ impl DbWorker {
         config: Option<String>,
     ) -> Result<BindOutcome, Unavailable> {
         let Some(mut registration) = self.in_use(id)? else { return Ok(BindOutcome::Missing) };
-        if *registration.task.get_or_insert_with(|| task.clone()) != task {
+        if !registration.bind(&task) {
             return Ok(BindOutcome::OtherTask);
         }
         if config.is_some() {
@@ -118,25 +112,65 @@ impl DbWorker {
     }
 
     pub(super) fn enqueue(&mut self, intake: Intake) -> Result<Enqueued, Unavailable> {
-        let Intake { id, task, version, stream, notifications, ended } = intake;
-        let Some(mut registration) = self.in_use(id)? else { return Ok(Enqueued::Missing) };
-        if *registration.task.get_or_insert_with(|| task.clone()) != task {
+        let Some(mut registration) = self.in_use(intake.id)? else { return Ok(Enqueued::Missing) };
+        if intake.task.as_ref().is_some_and(|task| !registration.bind(task)) {
             return Ok(Enqueued::OtherTask);
         }
-        if registration.version != version {
+        if registration.version != intake.version {
             return Ok(Enqueued::Stale);
         }
-        if !self.outbox.has_room(registration.owner, &notifications, &self.settings.load()) {
-            return Ok(Enqueued::Full);
+        if !self.outbox.admit(registration.owner, &intake) {
+            return Ok(Enqueued::Full { draining: !self.outbox.is_failing(intake.id) });
         }
-        let (first, now) = (registration.next, clock::now());
-        let next = first + notifications.len() as u64;
+        let Intake { id, route, version, stream, notifications, ended, .. } = intake;
+        let (next, now) = (registration.next + notifications.len() as u64, self.tables.clock.now());
         let registration = Registration { stream, version: version + 1, ended, next, ..registration };
-        let mut batch = self.tables.batch();
-        self.save(&mut batch, id, &registration, self.renewal())?;
-        let queued: Vec<_> = notifications.into_iter().map(|notification| (now, notification)).collect();
-        self.commit_queued(batch, id, registration.owner, first, &queued)?;
+        let queued = notifications.into_iter().map(|notification| (now, notification)).collect();
+        self.store(id, &registration, self.renewal(), route, &queued)?;
         Ok(Enqueued::Stored)
+    }
+
+    /// Stores a registration and the notifications before its `next` in one commit.
+    pub(super) fn store(
+        &mut self,
+        id: Key,
+        registration: &Registration,
+        until: u64,
+        route: Route,
+        notifications: &Undelivered,
+    ) -> Result<(), Unavailable> {
+        let mut batch = self.tables.batch();
+        self.save(&mut batch, id, registration, until)?;
+        self.outbox.commit(batch, (id, registration.owner, route), registration.next, notifications)
+    }
+
+    pub(super) fn claim(&mut self, claim: &Claim) -> Result<Vec<Delivery>, Unavailable> {
+        let (mut in_flight, mut deliveries) = (InFlight::of(claim), Vec::new());
+        let mut turns = VecDeque::from(self.outbox.due_routes());
+        while let Some(route) = turns.pop_front() {
+            let Some(id) = self.outbox.first_due(route).filter(|_| in_flight.has_room(route)) else {
+                continue;
+            };
+            let leased = self.registration(id)?.map(|it| self.outbox.lease(id, it.blob, claim.lease));
+            match leased.transpose()?.flatten() {
+                Some(delivery) => {
+                    in_flight.add(route, delivery.weight());
+                    deliveries.push(delivery);
+                }
+                // Its webhook has expired.
+                None => self.unregister(id)?,
+            }
+            turns.push_back(route);
+        }
+        Ok(deliveries)
+    }
+
+    pub(super) fn finish(&mut self, id: Key, sequence: u64, bytes: usize) -> Result<(), Unavailable> {
+        self.outbox.finish(id, sequence, bytes)?;
+        if !self.outbox.has_queue(id) && self.registration(id)?.is_some_and(|it| it.is_replaced()) {
+            self.unregister(id)?;
+        }
+        Ok(())
     }
 
     pub(super) fn webhook(&self, id: Key) -> Result<Option<Webhook>, Unavailable> {
@@ -158,7 +192,7 @@ impl DbWorker {
             self.unlist(&mut batch, id, &registration);
             self.uncount(&mut batch, registration.owner, id);
         }
-        self.outbox.discard(&self.tables, &mut batch, id);
+        self.outbox.discard(&mut batch, id);
         Ok(batch.commit()?)
     }
 
@@ -178,10 +212,10 @@ impl DbWorker {
     }
 
     fn renewal(&self) -> u64 {
-        clock::now() + self.settings.load().webhook_life()
+        self.tables.clock.now() + self.tables.settings.load().webhook_life()
     }
 
-    pub(super) fn save(
+    fn save(
         &mut self,
         batch: &mut OwnedWriteBatch,
         id: Key,
@@ -201,14 +235,19 @@ impl DbWorker {
             self.uncount(batch, owner, id);
             return Ok(());
         }
-        let until = until.min(clock::now() + clock::span(self.settings.load().slot_idle));
-        self.counted.0.entry(owner).or_default().insert(id, until);
+        let until = until.min(self.tables.clock.now() + self.tables.settings.load().slot_idle());
+        self.counted.update(owner, |webhooks| webhooks.set(short(id), until));
         self.tables.put(batch, Kind::Counted, &[&owner.0, &id.0], until, &())
     }
 
     fn uncount(&mut self, batch: &mut OwnedWriteBatch, owner: Key, id: Key) {
-        if self.counted.0.get_mut(&owner).and_then(|webhooks| webhooks.remove(&id)).is_some() {
+        if self.counted.update(owner, |webhooks| webhooks.remove(short(id))) {
             batch.remove(&self.tables.records, Kind::Counted.key(&[&owner.0, &id.0]));
         }
     }
+}
+
+/// Half of an id is enough to count by.
+fn short(id: Key) -> u64 {
+    u128::from_le_bytes(id.0) as u64
 }

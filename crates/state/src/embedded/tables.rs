@@ -1,26 +1,28 @@
 //! The database's keyspaces, and the layout of their keys.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, thread, time::Duration};
 
 use fjall::{
     CompressionType, Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode,
     compaction::Leveled,
     config::{CompressionPolicy, FilterPolicy, PartitioningPolicy, PinningPolicy},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
-use crate::{Cursor, Key, Unavailable, clock};
+use crate::{Cursor, Key, Unavailable, clock::Clock, settings::SharedSettings};
 
 /// The expiry of a record that has none.
 pub(super) const NEVER: u64 = u64::MAX;
 /// What all memtables together may hold before writing waits for them to be flushed.
-const UNFLUSHED_BYTES: u64 = 24 << 20;
+const MAX_UNFLUSHED_BYTES: u64 = 24 << 20;
 /// Nothing is flushed during a compaction, and small tables keep each one short.
 const TABLE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub(super) struct Tables {
     database: Database,
+    pub(super) settings: SharedSettings,
+    pub(super) clock: Arc<Clock>,
     /// Owner, status time, task tag: whether the task is in `contexts`, and its row.
     pub(super) tasks: Keyspace,
     /// Owner, context tag, status time, task tag: nothing.
@@ -29,7 +31,7 @@ pub(super) struct Tables {
     pub(super) postings: Keyspace,
     /// A [`Kind`], then its own key: an expiry, then a value.
     pub(super) records: Keyspace,
-    /// Webhook, sequence number: owner, time queued, notification.
+    /// Webhook, sequence number: owner, time queued, notification, route.
     pub(super) outbox: Keyspace,
 }
 
@@ -48,7 +50,7 @@ pub(super) enum Kind {
     Alias = 4,
     /// The backward key of an alias: the id as written.
     Written = 5,
-    /// A bucket: nothing. It expires when it is full again.
+    /// A bucket: when it was saved. It expires when it is full again.
     Bucket = 6,
     /// A replay mark: nothing.
     Mark = 7,
@@ -66,8 +68,21 @@ impl Kind {
     }
 }
 
+/// The last field of a stored value, which values from an earlier release lack.
+pub(super) struct Added<T>(pub(super) Option<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Added<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(T::deserialize(deserializer).ok()))
+    }
+}
+
 impl Tables {
-    pub(super) fn open(path: &Path) -> Result<Self, Unavailable> {
+    pub(super) fn open(
+        path: &Path,
+        settings: SharedSettings,
+        clock: Arc<Clock>,
+    ) -> Result<Self, Unavailable> {
         let database = Database::builder(path)
             .cache_size(8 << 20)
             .worker_threads(1)
@@ -93,6 +108,8 @@ impl Tables {
             records: database.keyspace("records", small)?,
             outbox: database.keyspace("outbox", scanned)?,
             database,
+            settings,
+            clock,
         })
     }
 
@@ -105,14 +122,23 @@ impl Tables {
         Ok(self.database.persist(PersistMode::SyncAll)?)
     }
 
+    /// Fails once any write has failed, in the background too.
+    pub(super) fn check(&self) -> Result<(), Unavailable> {
+        Ok(self.database.persist(PersistMode::Buffer)?)
+    }
+
     /// fjall's one worker both compacts and seals memtables, so while it compacts they grow
-    /// past their size and nothing holds the writer back. Call this after each large batch.
-    pub(super) fn bound_memory(&self) -> fjall::Result<()> {
-        if self.database.write_buffer_size() > UNFLUSHED_BYTES { self.flush() } else { Ok(()) }
+    /// past their size and nothing holds the writer back. Call this after each commit.
+    pub(super) fn bound_memory(&self) -> Result<(), Unavailable> {
+        if self.database.write_buffer_size() > MAX_UNFLUSHED_BYTES {
+            return self.flush();
+        }
+        // At four, fjall would hold a commit itself, and for ever if its worker has failed.
+        self.wait_for_flushes(2)
     }
 
     /// Rewrites `keyspaces` without what was removed from them, and deletes their old files.
-    pub(super) fn compact(&self, keyspaces: &[Keyspace]) -> fjall::Result<()> {
+    pub(super) fn compact(&self, keyspaces: &[Keyspace]) -> Result<(), Unavailable> {
         self.release()?;
         keyspaces.iter().try_for_each(Keyspace::major_compact)?;
         self.release()
@@ -120,15 +146,36 @@ impl Tables {
 
     /// fjall lets go of old values and files only when it seals a memtable after a later write,
     /// which an idle store never does. No record has the key that is removed here.
-    fn release(&self) -> fjall::Result<()> {
+    fn release(&self) -> Result<(), Unavailable> {
         self.records.remove(Kind::Count.key(&[]))?;
         self.flush()
     }
 
     /// All of them, since a file of fjall's log stays until every keyspace in it has been flushed.
-    fn flush(&self) -> fjall::Result<()> {
-        let all = [&self.tasks, &self.contexts, &self.postings, &self.records, &self.outbox];
-        all.into_iter().try_for_each(Keyspace::rotate_memtable_and_wait)
+    fn flush(&self) -> Result<(), Unavailable> {
+        for keyspace in self.keyspaces() {
+            keyspace.rotate_memtable()?;
+            self.wait_for_flushes(0)?;
+        }
+        Ok(())
+    }
+
+    /// Waits until no keyspace has more than `sealed` memtables that wait to be written.
+    fn wait_for_flushes(&self, sealed: usize) -> Result<(), Unavailable> {
+        while self.keyspaces().iter().any(|keyspace| keyspace.sealed_memtable_count() > sealed) {
+            self.check()?;
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+
+    fn keyspaces(&self) -> [&Keyspace; 5] {
+        [&self.tasks, &self.contexts, &self.postings, &self.records, &self.outbox]
+    }
+
+    /// Tasks that were seen at or before this have expired.
+    pub(super) fn horizon(&self) -> u64 {
+        self.clock.certain().saturating_sub(self.settings.load().retention())
     }
 
     /// The value of a record that has not expired.
@@ -137,7 +184,7 @@ impl Tables {
         kind: Kind,
         key: &[&[u8]],
     ) -> Result<Option<T>, Unavailable> {
-        Ok(self.record(kind, key)?.and_then(|(until, value)| (until > clock::now()).then_some(value)))
+        Ok(self.record(kind, key)?.and_then(|(until, value)| (until > self.clock.certain()).then_some(value)))
     }
 
     /// When a record expires or expired, and its value.
@@ -167,7 +214,7 @@ impl Tables {
         kind: Kind,
         mut visit: impl FnMut(K, u64, T) -> Result<(), E>,
     ) -> Result<(), E> {
-        let now = clock::now();
+        let now = self.clock.certain();
         let read = |item: fjall::Guard| -> Result<_, Unavailable> {
             let (key, value) = item.into_inner()?;
             Ok((postcard::from_bytes::<(u8, K)>(&key)?, postcard::from_bytes::<(u64, T)>(&value)?))

@@ -5,7 +5,6 @@ use std::{
     io::{BufRead, BufReader, Write},
     path::Path,
     process::{Command, Stdio},
-    time::Duration,
 };
 
 use gate_state::*;
@@ -53,7 +52,7 @@ async fn a_torn_journal_loses_only_its_last_entry() {
 #[tokio::test]
 async fn old_tasks_are_still_found_and_expiry_gives_their_disk_back() {
     // Just enough for postings to be written out. Any that gather afterwards do not expire until the next
-    // time, and how many those are depends on where the keeper's batches end.
+    // time, and how many those are depends on where the database's batches end.
     const TASKS: u64 = 66_000;
     let folder = tempfile::tempdir().unwrap();
     let store = open(folder.path());
@@ -63,19 +62,24 @@ async fn old_tasks_are_still_found_and_expiry_gives_their_disk_back() {
     store.flush().await.unwrap();
     drop(store);
 
-    let store = open(folder.path());
+    let time = TimeShift::default();
+    let store = Store::embedded_with_time(folder.path(), Settings::default(), time.clone()).unwrap();
+    // An agent may answer a new message with an old task.
+    record(&store, done("8", 8)).await;
+    record(&store, done("9", 10)).await;
+    assert_eq!(pages(&store, &[ANN], Some("9"), 9).await, (vec!["9".into()], 1));
     record(&store, again(working("5", TASKS))).await;
     record(&store, TaskUpdate { context: "7", ..done("second", TASKS + 1) }).await;
-    store.forget(ANN, "6").await.unwrap();
-    let page = store.list(&[ANN], Filter::default(), None, 2).await.unwrap();
+    store.forget(ANN, "6").await;
+    let page = store.list(&[ANN], None, None, 2).await.unwrap();
     assert_eq!((&*page.entries[1].task, page.total), ("5", TASKS));
-    assert_eq!(pages(&store, &[ANN], in_context("5"), 9).await, (vec!["5".into()], 1));
-    assert_eq!(pages(&store, &[ANN], in_context("6"), 9).await, (vec![], 0));
-    assert_eq!(pages(&store, &[ANN], in_context("7"), 1).await, (vec!["second".into(), "7".into()], 2));
+    assert_eq!(pages(&store, &[ANN], Some("5"), 9).await, (vec!["5".into()], 1));
+    assert_eq!(pages(&store, &[ANN], Some("6"), 9).await, (vec![], 0));
+    assert_eq!(pages(&store, &[ANN], Some("7"), 1).await, (vec!["second".into(), "7".into()], 2));
 
     let tables = folder.path().join("database/keyspaces");
     eventually(async || size(&tables) > 2 << 20).await;
-    store.tune(Settings { retention: Duration::from_millis(1), ..Settings::default() });
+    time.pass(31 * DAY);
     eventually(async || total(&store).await == 0 && size(&tables) < 200 << 10).await;
 }
 

@@ -30,11 +30,11 @@ async fn a_folder_of_format_1_opens() {
 }
 
 async fn check(store: &Store) {
-    let page = store.list(&[ANN], Filter::default(), None, 9).await.unwrap();
+    let page = store.list(&[ANN], None, None, 9).await.unwrap();
     let rows = Vec::from_iter(page.entries.iter().map(|it| (&*it.shown, it.state, Some(it.status_time))));
     assert_eq!(rows, [("c", COMPLETED, at(3)), ("b_sealed", WORKING, at(2)), ("a", COMPLETED, at(1))]);
-    assert_eq!(pages(store, &[ANN], in_context("talk"), 9).await, (vec!["b".into(), "a".into()], 2));
-    store.forget(ANN, "a").await.unwrap();
+    assert_eq!(pages(store, &[ANN], Some("talk"), 9).await, (vec!["b".into(), "a".into()], 2));
+    store.forget(ANN, "a").await;
     assert_eq!(listed(store).await, ["c", "b"]);
 
     assert_eq!(store.written(ANN, "old key").await.as_deref(), Some("session 1"));

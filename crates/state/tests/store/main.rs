@@ -2,8 +2,10 @@
 //! `--features redis-tests` adds Redis, and fails if there is no `redis-server` to start.
 #![cfg(test)]
 
+mod damage;
 mod embedded;
 mod format;
+mod full_disk;
 mod place;
 #[cfg(feature = "redis-tests")]
 mod redis;

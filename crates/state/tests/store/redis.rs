@@ -1,6 +1,7 @@
 //! What is particular to the store in Redis, and a server of the test's own.
 
 use std::{
+    collections::BTreeSet,
     fs,
     net::TcpListener,
     process::{Child, Command, Stdio},
@@ -115,12 +116,12 @@ async fn calls_go_on_while_redis_is_away_and_service_resumes() {
     assert_eq!(alias(&store, ANN, 0, "proposed").await, "proposed");
     record(&store, done("during", 2)).await;
     assert_eq!(refusal(&store, proof("fresh")).await, Some(LimitKind::Unavailable));
-    assert!(store.list(&[ANN], Filter::default(), None, 1).await.is_err());
+    assert!(store.list(&[ANN], None, None, 1).await.is_err());
     assert!(store.register(new_webhook("new", ANN)).await.is_err());
     assert!(matches!(store.health(), Health { fault: Some(_), buffered: 2, .. }));
 
     server.run().await;
-    eventually(async || store.health().fault.is_none()).await;
+    store.maintain().await.unwrap();
     assert_eq!(listed(&store).await, ["during", "before"]);
     assert_eq!(drain(&store).await, ["acknowledged"]);
     assert_eq!(refusal(&store, proof("fresh")).await, None);
@@ -132,11 +133,11 @@ async fn the_buffer_is_bounded() {
     let mut server = Server::start(&[]).await;
     let store = server.open().await.unwrap();
     server.kill();
-    for number in 0..12_000 {
+    for number in 0..15_000 {
         record(&store, done(&format!("{number:01024}"), number)).await;
     }
     let Health { buffered, dropped, .. } = store.health();
-    assert!(buffered > 9_000 && dropped > 0 && buffered + dropped == 12_000);
+    assert!(buffered > 8_000 && dropped > 0 && buffered + dropped == 15_000);
 }
 
 #[tokio::test]
@@ -150,7 +151,133 @@ async fn a_full_server_takes_nothing_new_but_its_outbox_empties() {
     record(&store, done("waits", 1)).await;
     assert_eq!(drain(&store).await, ["one", "two"]);
     server.ask::<()>(&["CONFIG", "SET", "maxmemory", "0"]);
-    eventually(async || total(&store).await == 1).await;
+    store.maintain().await.unwrap();
+    assert_eq!(total(&store).await, 1);
+}
+
+#[tokio::test]
+async fn a_server_that_takes_no_writes_is_away_even_while_idle() {
+    let (server, other) = (Server::start(&[]).await, Server::start(&[]).await);
+    let (store, port) = (server.open().await.unwrap(), other.port.to_string());
+    let cases: [(&[&str], &[&str]); 3] = [
+        (&["REPLICAOF", "127.0.0.1", &port], &["REPLICAOF", "NO", "ONE"]),
+        (&["CONFIG", "SET", "maxmemory", "1"], &["CONFIG", "SET", "maxmemory", "0"]),
+        (&["CONFIG", "SET", "min-replicas-to-write", "1"], &["CONFIG", "SET", "min-replicas-to-write", "0"]),
+    ];
+    for (count, (cause, cure)) in (1..).zip(cases) {
+        server.ask::<()>(cause);
+        away_until(&store, count, || server.ask(cure)).await;
+    }
+
+    // No snapshot can take the name of a folder.
+    fs::create_dir(server.folder.path().join("dump.rdb")).unwrap();
+    server.ask::<()>(&["BGSAVE"]);
+    eventually(async || server.ask::<String>(&["INFO"]).contains("rdb_last_bgsave_status:err")).await;
+    away_until(&store, 4, || server.ask(&["CONFIG", "SET", "save", ""])).await;
+}
+
+async fn away_until(store: &Store, count: u64, cure: impl FnOnce()) {
+    for _ in 0..3 {
+        assert!(store.maintain().await.is_err() && store.health().fault.is_some(), "case {count}");
+    }
+    record(store, done(&count.to_string(), count)).await;
+    assert!(store.list(&[ANN], None, None, 1).await.is_err());
+    cure();
+    store.maintain().await.unwrap();
+    assert_eq!((store.health().fault, total(store).await), (None, count));
+}
+
+#[tokio::test]
+async fn a_slot_is_given_back_if_its_caller_leaves_while_redis_decides() {
+    let server = Server::start(&[]).await;
+    let store = server.open().await.unwrap();
+    record(&store, paused("a", 1)).await;
+    for task in [None, Some("a")] {
+        let abandoned = futures_lite::future::poll_once(store.admit(message(ANN, task, 1, 9))).await;
+        assert!(abandoned.is_none());
+        eventually(async || refusal(&store, message(ANN, None, 1, 9)).await.is_none()).await;
+        eventually(async || server.ask::<Vec<String>>(&["KEYS", "*:slots:*"]).is_empty()).await;
+    }
+}
+
+#[tokio::test]
+async fn guessed_webhook_ids_take_turns() {
+    let server = Server::start(&[]).await;
+    let store = server.open().await.unwrap();
+    register(&store, "hook", ANN).await;
+    server.ask::<()>(&["CONFIG", "RESETSTAT"]);
+    for number in 0..2_000 {
+        futures_lite::future::poll_once(store.webhook(key(&number.to_string()))).await;
+    }
+    assert!(store.webhook(key("hook")).await.unwrap().is_some());
+    let stats = server.ask::<String>(&["INFO", "commandstats"]);
+    let reads = stats.split_once("cmdstat_hmget:calls=").unwrap().1.split_once(',').unwrap().0;
+    assert!(reads.parse::<u32>().unwrap() <= 5, "{reads}");
+}
+
+/// Redis would delete a key with a time to live as soon as its own clock jumped.
+#[tokio::test]
+async fn what_must_last_has_no_time_to_live_and_is_swept_whole() {
+    let (server, time) = (Server::start(&[]).await, TimeShift::default());
+    let store = Store::redis_with_time(server.options(), Settings::default(), time.clone()).await.unwrap();
+    record(&store, done("task", 1)).await;
+    alias(&store, ANN, 0, "alias").await;
+    register(&store, "hook", ANN).await;
+    let last = Intake { ended: true, ..intake("hook", 0, &["news"]) };
+    assert_eq!(store.enqueue(last).await, Ok(Enqueued::Stored));
+    let keys = || BTreeSet::from_iter(server.ask::<Vec<String>>(&["KEYS", "*"]));
+    assert!(keys().len() > 12 && keys().iter().all(|key| server.ask::<i64>(&["PTTL", key]) == -1));
+
+    time.pass(32 * DAY);
+    store.maintain().await.unwrap();
+    assert_eq!(Vec::from_iter(keys()), ["a2a-gate:expiry:clock", "a2a-gate:format", "a2a-gate:outbox:count"]);
+    assert_eq!(store.health().queued, 0);
+}
+
+/// The keys as the first release wrote them.
+#[tokio::test]
+async fn queues_and_buckets_of_the_first_release_carry_on() {
+    let server = Server::start(&[]).await;
+    for name in ["idle", "busy"] {
+        let (id, owner) = (key(name).to_string(), ANN.to_string());
+        let [webhook, queue] = ["webhook", "queue"].map(|kind| format!("a2a-gate:{kind}:{id}"));
+        let fields = ["owner", &owner, "blob", "b", "stream", "", "version", "1", "ended", "0", "next", "2"];
+        server.ask::<()>(&[&["HSET", &webhook][..], &fields].concat());
+        server.ask::<()>(&["PEXPIRE", &webhook, "86400000"]);
+        server.ask::<()>(&["RPUSH", &queue, "\0\0\0\0\0\0\0\0one", "\0\0\0\0\0\0\0\0two"]);
+        server.ask::<()>(&["ZADD", "a2a-gate:outbox:due", "1", &format!("{id}{owner}")]);
+    }
+    server.ask::<()>(&["HSET", "a2a-gate:outbox:count", "all", "4", &ANN.to_string(), "4"]);
+    server.ask::<()>(&["HSET", "a2a-gate:outbox:bytes", &ANN.to_string(), "12"]);
+    server.ask::<()>(&["SET", &format!("a2a-gate:bucket:{}", key("day")), "4000000000000000"]);
+
+    let store = server.open().await.unwrap();
+    assert_eq!(spend(&store, &[daily("day", 1)]).await, Some(LimitKind::Bucket(0)));
+    assert_eq!(store.export(Vec::new()).await.unwrap().notifications, 4);
+    enqueue(&store, "busy", 1, &["three"]).await;
+    let mut delivered = drain(&store).await;
+    delivered.sort();
+    assert_eq!(delivered, ["one", "one", "three", "two", "two"]);
+    assert_eq!(server.ask::<Vec<String>>(&["KEYS", "*:outbox:*"]), ["a2a-gate:outbox:count"]);
+}
+
+#[tokio::test]
+async fn the_documented_acl_is_enough() {
+    let server = Server::start(&[]).await;
+    let page = include_str!("../../../../docs/state.md");
+    let rule = page.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
+    server.ask::<()>(&rule.split(' ').collect::<Vec<_>>());
+    let url = format!("redis://gate@127.0.0.1:{}/3", server.port);
+    let options = RedisOptions { url, password: Some("PASSWORD".into()), ca: None };
+    let store = Store::redis(options, Settings::default()).await.unwrap();
+    assert_eq!(refusal(&store, proof("fresh")).await, None);
+    record(&store, working("task", 1)).await;
+    register(&store, "hook", ANN).await;
+    enqueue(&store, "hook", 0, &["one"]).await;
+    assert_eq!(store.export(Vec::new()).await.unwrap().notifications, 1);
+    store.delete_webhook(ANN, "task", None).await.unwrap();
+    store.maintain().await.unwrap();
+    assert_eq!(listed(&store).await, ["task"]);
 }
 
 #[tokio::test]

@@ -1,11 +1,15 @@
 //! Things to store, and short ways to read them back.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use gate_state::*;
 
 pub(crate) const ANN: Key = Key([1; 16]);
 pub(crate) const BOB: Key = Key([2; 16]);
+pub(crate) const DAY: Duration = Duration::from_hours(24);
 pub(crate) const WORKING: u8 = 2;
 pub(crate) const COMPLETED: u8 = 3;
 
@@ -26,7 +30,7 @@ pub(crate) fn done(task: &str, second: u64) -> TaskUpdate<'_> {
         shown: task,
         context: task,
         state: COMPLETED,
-        running: false,
+        phase: TaskPhase::Ended,
         sent: true,
         status_time: at(second),
         created: true,
@@ -34,7 +38,11 @@ pub(crate) fn done(task: &str, second: u64) -> TaskUpdate<'_> {
 }
 
 pub(crate) fn working(task: &str, second: u64) -> TaskUpdate<'_> {
-    TaskUpdate { state: WORKING, running: true, ..done(task, second) }
+    TaskUpdate { state: WORKING, phase: TaskPhase::Running, ..done(task, second) }
+}
+
+pub(crate) fn paused(task: &str, second: u64) -> TaskUpdate<'_> {
+    TaskUpdate { state: 6, phase: TaskPhase::Paused, ..done(task, second) }
 }
 
 pub(crate) fn again(update: TaskUpdate<'_>) -> TaskUpdate<'_> {
@@ -42,23 +50,19 @@ pub(crate) fn again(update: TaskUpdate<'_>) -> TaskUpdate<'_> {
 }
 
 pub(crate) async fn record(store: &Store, update: TaskUpdate<'_>) {
-    store.record(update, Slot::default()).await.unwrap();
-}
-
-pub(crate) fn in_context(context: &str) -> Filter<'_> {
-    Filter { context: Some(context), ..Filter::default() }
+    store.record(update, Slot::default()).await;
 }
 
 /// The ids on every page, and the total.
 pub(crate) async fn pages(
     store: &Store,
     owners: &[Key],
-    filter: Filter<'_>,
+    context: Option<&str>,
     size: usize,
 ) -> (Vec<String>, u64) {
     let (mut tasks, mut cursor) = (Vec::new(), None);
     loop {
-        let page = store.list(owners, filter, cursor, size).await.unwrap();
+        let page = store.list(owners, context, cursor, size).await.unwrap();
         assert!(page.entries.len() <= size);
         tasks.extend(page.entries.into_iter().map(|entry| entry.task));
         cursor = page.next;
@@ -69,11 +73,11 @@ pub(crate) async fn pages(
 }
 
 pub(crate) async fn listed(store: &Store) -> Vec<String> {
-    pages(store, &[ANN], Filter::default(), 1_000).await.0
+    pages(store, &[ANN], None, 1_000).await.0
 }
 
 pub(crate) async fn total(store: &Store) -> u64 {
-    store.list(&[ANN], Filter::default(), None, 1).await.unwrap().total
+    store.list(&[ANN], None, None, 1).await.unwrap().total
 }
 
 pub(crate) fn daily(name: &str, burst: u64) -> Bucket {
@@ -87,8 +91,22 @@ pub(crate) fn proof(name: &str) -> Admission<'static> {
     }
 }
 
+/// A message that starts a task, or goes to one of Ann's.
+pub(crate) fn message(
+    principal: Key,
+    task: Option<&str>,
+    max_running: usize,
+    max_paused: usize,
+) -> Admission<'_> {
+    let (may_start, task) = (task.is_none(), task.map(|task| (ANN, task)));
+    Admission {
+        slot: Some(SlotRequest { principal, task, may_start, max_running, max_paused }),
+        ..Admission::default()
+    }
+}
+
 pub(crate) async fn refusal(store: &Store, admission: Admission<'_>) -> Option<LimitKind> {
-    store.admit(admission).await.err().map(|denied| denied.which)
+    store.admit(admission).await.err().map(|denied| denied.kind)
 }
 
 pub(crate) async fn spend(store: &Store, buckets: &[Bucket]) -> Option<LimitKind> {
@@ -108,15 +126,21 @@ pub(crate) async fn register(store: &Store, name: &str, owner: Key) {
     assert_eq!(store.register(new_webhook(name, owner)).await, Ok(Registered::Stored));
 }
 
+pub(crate) fn route(caller: &str, receiver: &str) -> Route {
+    Route { caller: key(caller), receiver: key(receiver) }
+}
+
 pub(crate) fn intake(name: &str, version: u64, notifications: &[&str]) -> Intake {
     let notifications = notifications.iter().map(|text| text.as_bytes().to_vec()).collect();
     Intake {
         id: key(name),
-        task: "task".into(),
+        task: Some("task".into()),
+        route: route("caller", "receiver"),
         version,
         stream: b"held".into(),
         notifications,
         ended: false,
+        urgent: false,
     }
 }
 
@@ -125,15 +149,15 @@ pub(crate) async fn enqueue(store: &Store, name: &str, version: u64, notificatio
 }
 
 pub(crate) fn claim() -> Claim {
-    Claim { limit: 100, per_owner: 100, busy: Vec::new(), lease: Duration::from_hours(1) }
+    Claim { capacity: 512, busy: HashMap::new(), lease: Duration::from_hours(1) }
 }
 
 /// Delivers everything that is due.
 pub(crate) async fn drain(store: &Store) -> Vec<String> {
     let mut texts = Vec::new();
-    while let Some(delivery) = store.claim(Claim { limit: 1, ..claim() }).await.unwrap().pop() {
+    while let Some(delivery) = store.claim(Claim { capacity: 1, ..claim() }).await.unwrap().pop() {
         store.finish(&delivery).await.unwrap();
-        texts.push(String::from_utf8(delivery.notification).unwrap());
+        texts.push(String::from_utf8(delivery.notification.into()).unwrap());
     }
     texts
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use gate_identity::{CryptoFailure, KeyError, Secret, SecretKeys, SigningKeys, random_token};
 use gate_policy::{Policy, State};
+use gate_state::Folder;
 
 /// `signing_key` and `secret_key`, ready for use.
 #[derive(Clone, Debug)]
@@ -22,21 +23,41 @@ pub enum KeysError {
     /// A key file in `state.dir` cannot be read or made.
     #[error("{}: {}", .0.display(), .1)]
     File(PathBuf, io::Error),
+    /// A state folder that has been used lacks a key file, and the policy names no key in its place.
+    #[error(
+        "{} is missing from a state folder that has been used, and {loss}. Restore the file from a backup, or \
+         name the old key as `{setting}` in the policy. To start afresh with a new key, run: \
+         (umask 077; {command} > {})",
+        path.display(),
+        path.display()
+    )]
+    Lost {
+        /// Where the file should be.
+        path: PathBuf,
+        /// The policy's name for the key.
+        setting: &'static str,
+        /// What a new key would cost.
+        loss: &'static str,
+        /// Prints a new key.
+        command: &'static str,
+    },
     /// The named setting or file holds no usable key.
     #[error("{0}: {1}")]
     Unusable(String, KeyError),
 }
 
 impl Keys {
-    /// A damaged key file is an error. It is never replaced, since every sealed id depends on it.
+    /// Keys are made only for a new folder. Later a damaged or missing file is an error, since ids and
+    /// tokens that were given out depend on it.
     pub fn load(policy: &Policy) -> Result<Self, KeysError> {
-        let signing = Source { setting: "signing_key", file: "signing.pem", make: SigningKeys::generate_pem };
-        let secret =
-            Source { setting: "secret_key", file: "secret.key", make: || random_token().map(Secret::new) };
-        Ok(Self {
-            signing: signing.load(&policy.signing_key, &policy.state, SigningKeys::from_pems)?,
-            secrets: secret.load(&policy.secret_key, &policy.state, SecretKeys::new)?,
-        })
+        let keys = Self {
+            secrets: SECRET.load(&policy.secret_key, &policy.state, SecretKeys::new)?,
+            signing: SIGNING.load(&policy.signing_key, &policy.state, SigningKeys::from_pems)?,
+        };
+        if let State::Dir(folder) = &policy.state {
+            Folder::at(folder).mark_used().map_err(|error| KeysError::File(folder.clone(), error))?;
+        }
+        Ok(keys)
     }
 }
 
@@ -44,7 +65,25 @@ struct Source {
     setting: &'static str,
     file: &'static str,
     make: fn() -> Result<Secret, CryptoFailure>,
+    loss: &'static str,
+    command: &'static str,
 }
+
+const SECRET: Source = Source {
+    setting: "secret_key",
+    file: "secret.key",
+    make: || random_token().map(Secret::new),
+    loss: "no other key opens its task ids and webhooks",
+    command: "openssl rand -base64 32",
+};
+
+const SIGNING: Source = Source {
+    setting: "signing_key",
+    file: "signing.pem",
+    make: SigningKeys::generate_pem,
+    loss: "whoever has pinned that key would refuse tokens and cards signed with another",
+    command: "openssl genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256",
+};
 
 impl Source {
     fn load<T>(
@@ -59,6 +98,10 @@ impl Source {
         let path = folder.join(self.file);
         let read = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
+                if Folder::at(folder).is_used().map_err(|error| KeysError::File(folder.clone(), error))? {
+                    let Self { setting, loss, command, .. } = *self;
+                    return Err(KeysError::Lost { path, setting, loss, command });
+                }
                 self.create(folder, &path).and_then(|()| fs::read(&path))
             }
             read => read,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gate_policy::{Action, Agent, Buckets, Caller, Per};
 use gate_protocol::{Call, Reason, Refusal, Version};
-use gate_state::{Admission, Admitted, Bucket, Denied, Key, LimitKind, Quota, Slot};
+use gate_state::{Admission, Admitted, Bucket, Denied, Key, LimitKind, Quota, Slot, SlotRequest};
 use smallvec::SmallVec;
 
 use super::Exchange;
@@ -45,7 +45,13 @@ impl Exchange {
         let home = home.map(|replica| ids.specimen(access.sealer(), replica.tag()));
         let aliases = ids.aliases(home.as_deref());
         let admission = Admission {
-            slot: may_start_task.then_some(Quota { key: access.principal_key, limit: limits.running_tasks }),
+            slot: sends.then(|| SlotRequest {
+                principal: access.principal_key,
+                task: task.map(|task| (ids.owner_key, task.agent.as_str())),
+                may_start: may_start_task,
+                max_running: limits.running_tasks,
+                max_paused: limits.paused_tasks,
+            }),
             turn: task.map(|task| Quota {
                 key: Key::of(&[&ids.owner_key.0, task.agent.as_bytes()]),
                 // The send that started the task was its first turn, and was not counted.
@@ -109,12 +115,15 @@ impl Exchange {
                 );
                 Ok(admitted)
             }
-            Err(Denied { which, retry_after }) => Err(match which {
+            Err(Denied { kind, retry_after }) => Err(match kind {
                 LimitKind::Bucket(index) => Reason::RateLimited
                     .because(format!("rate limit {}", name(index)))
                     .retry_after(retry_after),
                 LimitKind::Slot => {
                     Reason::OverQuota.because("too many running tasks").retry_after(retry_after)
+                }
+                LimitKind::Paused => {
+                    Reason::OverQuota.because("too many paused tasks").retry_after(retry_after)
                 }
                 LimitKind::Turn => {
                     Reason::OverQuota.because("the task has had all its turns").retry_after(RETRY_WHEN_FUTILE)

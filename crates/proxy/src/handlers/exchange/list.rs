@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::{StreamExt, stream};
 use gate_identity::ReplicaTag;
 use gate_protocol::{Answer, ListQuery, Phase, Reason, Refusal, Reply, ReplyFormat, TaskPage, TaskState};
-use gate_state::{Cursor, Entry, Filter, Key, Slot};
+use gate_state::{Cursor, Entry, Key, Slot};
 use tokio::time::{Instant, timeout_at};
 
 use crate::agents::response::{AgentResponse, Whole};
@@ -36,10 +36,7 @@ pub(super) async fn from_index(
     let (access, store) = (&list.access, &list.access.snapshot.store);
     let owners: Vec<Key> =
         access.caller.owners(&access.agent).map(|owner| access.sealer().owner_key(owner)).collect();
-    let filter = Filter {
-        context: list.ids.shown.context.as_ref().map(|context| context.agent.as_str()),
-        ..Filter::default()
-    };
+    let context = list.ids.shown.context.as_ref().map(|context| context.agent.as_str());
     let mut cursor = query.page_token.as_deref().map(|token| open_token(access, token)).transpose()?;
     let mut found = Found::new(list, query);
     let (mut rows, mut fetches, mut total) = (0, 0, None);
@@ -47,7 +44,7 @@ pub(super) async fn from_index(
     loop {
         let wanted = query.page_size - found.tasks.len();
         let page = store
-            .list(&owners, filter, cursor, if filtered { ROWS_AT_ONCE } else { wanted })
+            .list(&owners, context, cursor, if filtered { ROWS_AT_ONCE } else { wanted })
             .await
             .map_err(unavailable)?;
         let candidates: Vec<&Entry> =
@@ -236,7 +233,7 @@ impl<'a> Found<'a> {
                 if !inspector.ids.was_made_by(arrival.replica) {
                     return Err(Reason::TaskNotFound.because("its replica is not among the agent's now"));
                 }
-                access.snapshot.store.forget(entry.owner, &entry.task).await.map_err(unavailable)?;
+                access.snapshot.store.forget(entry.owner, &entry.task).await;
                 self.forgotten += 1;
                 return Ok(None);
             }

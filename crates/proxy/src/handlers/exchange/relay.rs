@@ -174,10 +174,7 @@ impl Exchange {
         let about_task = matches!(self.form.method, Some(Method::Get | Method::Cancel));
         let is_gone = about_task && fault.is_task_not_found() && inspector.ids.was_made_by(arrival.replica);
         if let Some(task) = inspector.ids.shown.task.as_ref().filter(|_| is_gone) {
-            let forgotten =
-                Box::pin(inspector.access.snapshot.store.forget(inspector.ids.owner_key, &task.agent)).await;
-            // The next list meets the task again, so nothing is lost if this fails.
-            drop(forgotten);
+            Box::pin(inspector.access.snapshot.store.forget(inspector.ids.owner_key, &task.agent)).await;
         }
         let mut response = respond::fault(&self.form, &inspector.fault(fault)?);
         if self.form.dialect.binding == Binding::Rest && matches!(arrival.status.as_u16(), 429 | 503) {

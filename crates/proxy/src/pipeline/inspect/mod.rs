@@ -13,10 +13,9 @@ use gate_policy::Exposure;
 use gate_protocol::json::NodeId;
 use gate_protocol::{A2aError, Answer, ItemKind, Phase, Reason, Refusal, Reply, ReplyFormat, TaskState};
 use gate_sanitize::Cleaner;
-use gate_state::{Slot, TaskUpdate};
+use gate_state::{Slot, TaskPhase, TaskUpdate};
 use serde::{Deserialize, Serialize};
 
-use crate::gateway::store::unavailable;
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::{Ids, Reach};
@@ -220,16 +219,17 @@ impl Inspector {
             shown: &task.shown,
             context: self.ids.shown.context.as_ref().map_or("", |context| &context.agent),
             state: state as u8,
-            running: state.phase() == Phase::Running,
+            phase: match state.phase() {
+                Phase::Running => TaskPhase::Running,
+                Phase::Interrupted => TaskPhase::Paused,
+                Phase::Ended => TaskPhase::Ended,
+            },
             sent: self.ids.sent_to,
             status_time,
             created,
         };
-        match self.access.snapshot.store.record(sighting, std::mem::take(&mut self.slot)).await {
-            // Access to a task that the caller already holds never depends on the index.
-            Err(error) if created => Err(unavailable(error)),
-            _ => Ok(()),
-        }
+        self.access.snapshot.store.record(sighting, std::mem::take(&mut self.slot)).await;
+        Ok(())
     }
 
     /// Whether the index lacks a status that is worth a write.

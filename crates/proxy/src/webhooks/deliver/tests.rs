@@ -3,8 +3,9 @@
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytes::Bytes;
 use gate_state::{Enqueued, Intake, NewWebhook, Registered, Settings};
-use http::{Request, Response, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -13,6 +14,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
+use url::Url;
 
 use super::*;
 
@@ -65,24 +67,29 @@ impl Receiver {
 
 struct Plan {
     url: Url,
-    give_up: Duration,
+    timing: Timing,
     outcomes: mpsc::Sender<Outcome>,
 }
 
 /// A notification's own text says how it is to be treated.
 impl Dispatch for Plan {
+    fn timing(&self) -> Timing {
+        self.timing
+    }
+
     fn prepare(&self, delivery: &Delivery) -> Prepared {
-        let text = delivery.notification.as_slice();
+        let text = &delivery.notification[..];
         if text == b"withdrawn" {
             return Prepared::Drop("withdrawn".into());
+        }
+        if text == b"locked" && delivery.attempt == 1 {
+            return Prepared::Fail(DeliveryError::NoKey);
         }
         Prepared::Send(Box::new(Post {
             url: self.url.clone(),
             private: text != b"public only",
             headers: HeaderMap::from_iter([(http::header::AUTHORIZATION, "Bearer caller".parse().unwrap())]),
             body: text.to_vec().into(),
-            timeout: Duration::from_millis(if text == b"impatient" { 200 } else { 30_000 }),
-            give_up: self.give_up,
         }))
     }
 
@@ -92,20 +99,28 @@ impl Dispatch for Plan {
 }
 
 /// Queues `notifications` for one webhook, and returns every outcome until each is settled.
-async fn deliver(host: &str, port: u16, give_up: Duration, notifications: &[&str]) -> Vec<Outcome> {
+async fn deliver(host: &str, port: u16, timing: Timing, notifications: &[&str]) -> Vec<Outcome> {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::embedded(folder.path(), Settings::default()).unwrap();
     let (outcomes, mut reported) = mpsc::channel(64);
     let url = format!("http://{host}:{port}/hook").parse().unwrap();
-    let worker = tokio::spawn(run(store.clone(), Arc::new(Plan { url, give_up, outcomes })));
+    let worker = tokio::spawn(run(store.clone(), Arc::new(Plan { url, timing, outcomes })));
 
     let id = Key([1; 16]);
     let webhook = NewWebhook { id, owner: Key([2; 16]), task: None, blob: Vec::new() };
     assert_eq!(store.register(webhook).await, Ok(Registered::Stored));
     let mut unsettled = notifications.len();
     let notifications = notifications.iter().map(|text| text.as_bytes().to_vec()).collect();
-    let intake =
-        Intake { id, task: "task".into(), version: 0, stream: Vec::new(), notifications, ended: true };
+    let intake = Intake {
+        id,
+        task: None,
+        route: Route { caller: id, receiver: id },
+        urgent: false,
+        version: 0,
+        stream: Vec::new(),
+        notifications,
+        ended: true,
+    };
     assert_eq!(store.enqueue(intake).await, Ok(Enqueued::Stored));
 
     let mut seen = Vec::new();
@@ -118,13 +133,13 @@ async fn deliver(host: &str, port: u16, give_up: Duration, notifications: &[&str
     seen
 }
 
-const DAY: Duration = Duration::from_hours(24);
+const PATIENT: Timing = Timing { timeout: Duration::from_secs(30), give_up: Duration::from_hours(24) };
 
 #[tokio::test]
 async fn a_failure_is_retried_before_anything_later_is_sent() {
     let (receiver, port) = Receiver::start(&[503]).await;
-    let outcomes = deliver("127.0.0.1", port, DAY, &["first", "second"]).await;
-    let failure = Failure::Status(StatusCode::SERVICE_UNAVAILABLE);
+    let outcomes = deliver("127.0.0.1", port, PATIENT, &["first", "second"]).await;
+    let failure = DeliveryError::Status(StatusCode::SERVICE_UNAVAILABLE);
     assert_eq!(outcomes, [Outcome::Retrying(failure), Outcome::Delivered, Outcome::Delivered]);
     assert_eq!(receiver.bodies(), ["first", "first", "second"]);
     let headers = &receiver.requests.lock()[0].1;
@@ -135,10 +150,10 @@ async fn a_failure_is_retried_before_anything_later_is_sent() {
 #[tokio::test]
 async fn a_redirect_is_not_followed() {
     let (receiver, port) = Receiver::start(&[307]).await;
-    let outcomes = deliver("127.0.0.1", port, DAY, &["first", "second"]).await;
+    let outcomes = deliver("127.0.0.1", port, PATIENT, &["first", "second"]).await;
     assert_eq!(
         outcomes,
-        [Outcome::GaveUp(Failure::Status(StatusCode::TEMPORARY_REDIRECT)), Outcome::Delivered]
+        [Outcome::GaveUp(DeliveryError::Status(StatusCode::TEMPORARY_REDIRECT)), Outcome::Delivered]
     );
     assert!(receiver.requests.lock().iter().all(|request| request.0 == "/hook"));
 }
@@ -147,8 +162,8 @@ async fn a_redirect_is_not_followed() {
 async fn loopback_is_reached_only_where_private_addresses_are_allowed() {
     for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1"] {
         let (receiver, port) = Receiver::start(&[]).await;
-        let outcomes = deliver(host, port, DAY, &["allowed", "public only"]).await;
-        assert_eq!(outcomes, [Outcome::Delivered, Outcome::GaveUp(Failure::Inward)], "{host}");
+        let outcomes = deliver(host, port, PATIENT, &["allowed", "public only"]).await;
+        assert_eq!(outcomes, [Outcome::Delivered, Outcome::GaveUp(DeliveryError::NotPublic)], "{host}");
         assert_eq!(receiver.bodies(), ["allowed"]);
         assert_eq!(receiver.connections.load(Ordering::SeqCst), 1);
     }
@@ -158,17 +173,43 @@ async fn loopback_is_reached_only_where_private_addresses_are_allowed() {
 async fn an_old_notification_is_given_up_after_one_more_try() {
     let (_receiver, port) = Receiver::start(&[SILENCE, SILENCE]).await;
     assert_eq!(
-        deliver("127.0.0.1", port, Duration::ZERO, &["impatient"]).await,
-        [Outcome::GaveUp(Failure::TimedOut)]
+        deliver(
+            "127.0.0.1",
+            port,
+            Timing { timeout: Duration::from_millis(200), give_up: Duration::ZERO },
+            &["impatient"]
+        )
+        .await,
+        [Outcome::GaveUp(DeliveryError::TimedOut)]
     );
 }
 
 #[tokio::test]
 async fn a_dropped_notification_is_not_sent() {
     let (receiver, port) = Receiver::start(&[]).await;
-    let outcomes = deliver("127.0.0.1", port, DAY, &["withdrawn", "kept"]).await;
+    let outcomes = deliver("127.0.0.1", port, PATIENT, &["withdrawn", "kept"]).await;
     assert_eq!(outcomes, [Outcome::Dropped("withdrawn".into()), Outcome::Delivered]);
     assert_eq!(receiver.bodies(), ["kept"]);
+}
+
+#[tokio::test]
+async fn a_notification_waits_for_its_key() {
+    let (receiver, port) = Receiver::start(&[]).await;
+    let outcomes = deliver("127.0.0.1", port, PATIENT, &["locked"]).await;
+    assert_eq!(outcomes, [Outcome::Retrying(DeliveryError::NoKey), Outcome::Delivered]);
+    assert_eq!(receiver.bodies(), ["locked"]);
+}
+
+/// Time stands still here, so a worker that waited for its next poll would never go on.
+#[tokio::test(start_paused = true)]
+async fn a_healthy_webhook_is_served_with_no_pause() {
+    // While a blocking task runs, tokio does not move paused time on.
+    let (_running, stopped) = std::sync::mpsc::sync_channel::<()>(0);
+    tokio::task::spawn_blocking(move || stopped.recv_timeout(Duration::from_mins(2)));
+    let (began, (receiver, port)) = (tokio::time::Instant::now(), Receiver::start(&[]).await);
+    deliver("127.0.0.1", port, PATIENT, &["news"; 50]).await;
+    assert_eq!((receiver.bodies().len(), began.elapsed()), (50, Duration::ZERO));
+    assert_eq!(receiver.connections.load(Ordering::SeqCst), 1);
 }
 
 #[test]

@@ -36,7 +36,7 @@ async fn transfer(from: Place, to: Place) {
         assert_eq!(target.import(file.as_slice()).await.unwrap(), contents);
     }
 
-    for filter in [Filter::default(), in_context("talk")] {
+    for filter in [None, Some("talk")] {
         assert_eq!(target.list(&[ANN], filter, None, 9).await, source.list(&[ANN], filter, None, 9).await);
     }
     assert_eq!(target.written(ANN, "old key").await.as_deref(), Some("session 1"));

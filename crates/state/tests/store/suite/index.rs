@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use gate_state::*;
 
@@ -9,7 +9,6 @@ crate::both!(
     a_new_status_moves_a_task_and_an_old_one_does_not,
     a_notification_may_overtake_the_reply,
     tasks_expire_by_when_they_were_seen,
-    a_rare_state_is_found_in_bounded_steps,
     lists_agree_with_a_model,
 );
 
@@ -22,13 +21,13 @@ async fn an_entry_comes_back_as_recorded(place: Place) {
     drop(store);
 
     let store = place.open().await;
-    let page = store.list(&[ANN], Filter::default(), None, 2).await.unwrap();
+    let page = store.list(&[ANN], None, None, 2).await.unwrap();
     let [first, second] = &page.entries[..] else { panic!("{page:?}") };
     assert_eq!((&first.task, &first.shown, &first.context, first.state), (&long, &sealed, &long, COMPLETED));
     assert_eq!((&*second.shown, &*second.context, Some(second.status_time)), ("as written", "", at(1)));
     assert_eq!((page.total, page.next), (2, None));
-    assert_eq!(store.list(&[BOB], Filter::default(), None, 2).await, Ok(Page::default()));
-    assert_eq!(store.list(&[ANN], in_context("unknown"), None, 2).await, Ok(Page::default()));
+    assert_eq!(store.list(&[BOB], None, None, 2).await, Ok(Page::default()));
+    assert_eq!(store.list(&[ANN], Some("unknown"), None, 2).await, Ok(Page::default()));
 }
 
 async fn a_new_status_moves_a_task_and_an_old_one_does_not(place: Place) {
@@ -54,7 +53,7 @@ async fn a_notification_may_overtake_the_reply(place: Place) {
     record(&store, TaskUpdate { status_time: None, ..again(done("a", 0)) }).await;
     assert_eq!(total(&store).await, 1);
     record(&store, TaskUpdate { status_time: None, ..working("a", 0) }).await;
-    let page = store.list(&[ANN], Filter::default(), None, 10).await.unwrap();
+    let page = store.list(&[ANN], None, None, 10).await.unwrap();
     assert_eq!((page.total, page.entries[0].state), (1, COMPLETED));
 }
 
@@ -64,24 +63,14 @@ async fn tasks_expire_by_when_they_were_seen(place: Place) {
         record(&store, TaskUpdate { context: "talk", ..done(task, 1) }).await;
     }
     assert_eq!(total(&store).await, 2, "a status from years ago is kept");
-    store.tune(Settings { retention: Duration::from_millis(1), ..Settings::default() });
-    eventually(async || total(&store).await == 0).await;
-    store.tune(Settings::default());
-    assert_eq!(pages(&store, &[ANN], in_context("talk"), 10).await, (vec![], 0));
+    place.pass(&store, 29 * DAY).await;
+    assert_eq!(total(&store).await, 2);
+    place.pass(&store, 2 * DAY).await;
+    assert_eq!(store.export(Vec::new()).await.unwrap(), Contents::default());
+    assert_eq!(total(&store).await, 0);
+    assert_eq!(pages(&store, &[ANN], Some("talk"), 10).await, (vec![], 0));
     record(&store, done("c", 1)).await;
     assert_eq!(listed(&store).await, ["c"]);
-}
-
-async fn a_rare_state_is_found_in_bounded_steps(place: Place) {
-    let store = place.open().await;
-    record(&store, working("rare", 0)).await;
-    for number in 1..=5_001 {
-        record(&store, done(&number.to_string(), number)).await;
-    }
-    let filter = Filter { state: Some(WORKING), ..Filter::default() };
-    let first = store.list(&[ANN], filter, None, 10).await.unwrap();
-    assert!(first.entries.is_empty() && first.next.is_some());
-    assert_eq!(pages(&store, &[ANN], filter, 10).await, (vec!["rare".into()], 5_002));
 }
 
 async fn lists_agree_with_a_model(place: Place) {
@@ -97,7 +86,7 @@ async fn lists_agree_with_a_model(place: Place) {
         let number = random(60);
         let (task, owner) = (format!("task {number}"), [ANN, BOB][number as usize % 2]);
         if random(8) == 0 {
-            store.forget(owner, &task).await.unwrap();
+            store.forget(owner, &task).await;
             model.remove(&task);
         } else {
             let (mut second, state) = (step, random(3) as u8);
@@ -119,16 +108,13 @@ async fn lists_agree_with_a_model(place: Place) {
         }
         let owners = &[ANN, BOB][..1 + random(2) as usize];
         let context = (random(2) == 0).then(|| format!("context {}", random(8)));
-        let (state, since) = ((random(3) == 0).then(|| random(3) as u8), random(2) * random(step));
         let mut expected: Vec<_> = model.iter().filter(|(_, it)| owners.contains(&it.1)).collect();
         expected.retain(|(_, it)| context.as_ref().is_none_or(|context| *context == it.2));
         let count = expected.len() as u64;
-        expected.retain(|(_, it)| it.0 >= since && state.is_none_or(|state| state == it.3));
         expected.sort_by_key(|(_, it)| std::cmp::Reverse(it.0));
         let expected = expected.into_iter().map(|(task, _)| task.clone()).collect();
-        let filter = Filter { context: context.as_deref(), state, after: at(since) };
         assert_eq!(
-            pages(&store, owners, filter, 1 + random(20) as usize).await,
+            pages(&store, owners, context.as_deref(), 1 + random(20) as usize).await,
             (expected, count),
             "step {step}"
         );

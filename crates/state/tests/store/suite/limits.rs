@@ -12,6 +12,9 @@ crate::both!(
     a_replay_spends_no_token,
     a_slot_passes_to_its_task_and_is_freed_when_that_stops,
     an_idle_slot_lapses,
+    resuming_takes_a_slot_and_a_running_task_takes_no_second,
+    paused_tasks_bound_new_ones_until_they_end_or_lapse,
+    a_replay_is_found_before_an_empty_bucket,
     only_a_send_starts_to_count_a_task,
     a_task_has_only_so_many_turns,
     the_first_alias_stays,
@@ -19,7 +22,7 @@ crate::both!(
 );
 
 fn new_task(principal: Key, limit: usize) -> Admission<'static> {
-    Admission { slot: Some(Quota { key: principal, limit }), ..Admission::default() }
+    message(principal, None, limit, 100)
 }
 
 async fn a_token_is_taken_from_every_bucket_or_none(place: Place) {
@@ -27,7 +30,7 @@ async fn a_token_is_taken_from_every_bucket_or_none(place: Place) {
     let buckets = [daily("wide", 2), daily("narrow", 1)];
     assert_eq!(spend(&store, &buckets).await, None);
     let denied = store.admit(Admission { buckets: &buckets, ..Admission::default() }).await.unwrap_err();
-    assert_eq!(denied.which, LimitKind::Bucket(1));
+    assert_eq!(denied.kind, LimitKind::Bucket(1));
     assert!((Duration::from_hours(23)..=Duration::from_hours(24)).contains(&denied.retry_after));
     assert_eq!(spend(&store, &buckets[..1]).await, None);
     assert_eq!(spend(&store, &buckets[..1]).await, Some(LimitKind::Bucket(0)));
@@ -48,8 +51,8 @@ async fn tokens_come_back(place: Place) {
     let store = place.open().await;
     assert_eq!(spend(&store, &[daily("one", 1)]).await, None);
     assert_eq!(spend(&store, &[daily("one", 1)]).await, Some(LimitKind::Bucket(0)));
-    let raised = [Bucket { period: Duration::from_millis(100), ..daily("one", 1) }];
-    eventually(async || spend(&store, &raised).await.is_none()).await;
+    place.pass(&store, DAY).await;
+    assert_eq!(spend(&store, &[daily("one", 1)]).await, None);
 }
 
 async fn long_limits_and_marks_survive_a_restart(place: Place) {
@@ -76,12 +79,12 @@ async fn a_slot_passes_to_its_task_and_is_freed_when_that_stops(place: Place) {
     let slot = store.admit(new_task(ANN, 1)).await.unwrap().slot;
     assert_eq!(refusal(&store, new_task(ANN, 1)).await, Some(LimitKind::Slot));
     assert_eq!(refusal(&store, new_task(BOB, 1)).await, None);
-    store.record(working("a", 1), slot).await.unwrap();
+    store.record(working("a", 1), slot).await;
     assert_eq!(refusal(&store, new_task(ANN, 1)).await, Some(LimitKind::Slot));
     record(&store, again(done("a", 2))).await;
 
     let slot = store.admit(new_task(ANN, 1)).await.unwrap().slot;
-    store.record(done("b", 3), slot).await.unwrap();
+    store.record(done("b", 3), slot).await;
     drop(store.admit(new_task(ANN, 1)).await.unwrap());
     eventually(async || store.admit(new_task(ANN, 1)).await.is_ok()).await;
 }
@@ -90,9 +93,62 @@ async fn an_idle_slot_lapses(place: Place) {
     let store = place.open().await;
     record(&store, working("a", 1)).await;
     assert_eq!(refusal(&store, new_task(ANN, 1)).await, Some(LimitKind::Slot));
-    store.tune(Settings { slot_idle: Duration::from_millis(50), ..Settings::default() });
+    place.pass(&store, Duration::from_mins(9)).await;
     record(&store, again(working("a", 1))).await;
-    eventually(async || store.admit(new_task(ANN, 1)).await.is_ok()).await;
+    place.pass(&store, Duration::from_mins(9)).await;
+    assert_eq!(refusal(&store, new_task(ANN, 1)).await, Some(LimitKind::Slot));
+    place.pass(&store, Duration::from_mins(2)).await;
+    assert_eq!(refusal(&store, new_task(ANN, 1)).await, None);
+}
+
+async fn resuming_takes_a_slot_and_a_running_task_takes_no_second(place: Place) {
+    let store = place.open().await;
+    let to = |task| message(ANN, Some(task), 1, 9);
+    record(&store, paused("a", 1)).await;
+    record(&store, paused("b", 1)).await;
+    let slot = store.admit(to("a")).await.unwrap().slot;
+    assert_eq!(refusal(&store, to("a")).await, None);
+    assert_eq!(refusal(&store, to("b")).await, Some(LimitKind::Slot));
+    // News of the task makes the slot its own, so it outlasts the call.
+    record(&store, again(working("a", 2))).await;
+    drop(slot);
+    store.maintain().await.unwrap();
+    assert_eq!(refusal(&store, to("a")).await, None);
+    assert_eq!(refusal(&store, to("b")).await, Some(LimitKind::Slot));
+
+    record(&store, again(paused("a", 3))).await;
+    drop(store.admit(to("b")).await.unwrap());
+    eventually(async || store.admit(to("a")).await.is_ok()).await;
+}
+
+async fn paused_tasks_bound_new_ones_until_they_end_or_lapse(place: Place) {
+    let store = place.open().await;
+    let to = |task| message(ANN, task, 9, 2);
+    record(&store, paused("a", 1)).await;
+    record(&store, again(paused("only read", 1))).await;
+    store.record(paused("b", 1), store.admit(to(None)).await.unwrap().slot).await;
+    assert_eq!(refusal(&store, to(None)).await, Some(LimitKind::Paused));
+    assert_eq!(refusal(&store, message(BOB, None, 9, 2)).await, None);
+    // In A2A 0.1 the caller names new tasks too.
+    for (task, expected) in [("new", Some(LimitKind::Paused)), ("b", None)] {
+        let slot = to(Some(task)).slot.map(|request| SlotRequest { may_start: true, ..request });
+        assert_eq!(refusal(&store, Admission { slot, ..Admission::default() }).await, expected);
+    }
+
+    store.record(again(done("a", 2)), store.admit(to(Some("a"))).await.unwrap().slot).await;
+    store.record(paused("c", 3), store.admit(to(None)).await.unwrap().slot).await;
+    assert_eq!(refusal(&store, to(None)).await, Some(LimitKind::Paused));
+    place.pass(&store, Duration::from_mins(11)).await;
+    assert_eq!(refusal(&store, to(None)).await, None);
+}
+
+async fn a_replay_is_found_before_an_empty_bucket(place: Place) {
+    let store = place.open().await;
+    let buckets = &[daily("day", 1)];
+    assert_eq!(refusal(&store, Admission { buckets, ..proof("one") }).await, None);
+    assert_eq!(refusal(&store, Admission { buckets, ..proof("one") }).await, Some(LimitKind::Replay));
+    assert_eq!(refusal(&store, Admission { buckets, ..proof("two") }).await, Some(LimitKind::Bucket(0)));
+    assert_eq!(refusal(&store, proof("two")).await, None);
 }
 
 async fn only_a_send_starts_to_count_a_task(place: Place) {
@@ -103,7 +159,7 @@ async fn only_a_send_starts_to_count_a_task(place: Place) {
     record(&store, TaskUpdate { principal: BOB, ..read }).await;
     assert_eq!(refusal(&store, new_task(ANN, 1)).await, Some(LimitKind::Slot));
     let slot = store.admit(new_task(BOB, 1)).await.unwrap().slot;
-    store.record(TaskUpdate { principal: BOB, ..done("own", 3) }, slot).await.unwrap();
+    store.record(TaskUpdate { principal: BOB, ..done("own", 3) }, slot).await;
 
     record(&store, TaskUpdate { principal: BOB, sent: true, ..read }).await;
     assert_eq!(refusal(&store, new_task(BOB, 1)).await, Some(LimitKind::Slot));

@@ -2,6 +2,8 @@
 
 mod backup;
 mod cards;
+mod clock;
 mod index;
 mod limits;
+mod shares;
 mod webhooks;

@@ -17,7 +17,7 @@ crate::both!(
     a_silent_or_released_webhook_stops_counting,
     an_amended_webhook_keeps_its_queue_and_stream,
     an_unbound_webhook_expires,
-    a_busy_owner_leaves_room_for_others,
+    an_intake_that_names_no_task_binds_nothing,
 );
 
 async fn the_first_task_wins(place: Place) {
@@ -25,7 +25,7 @@ async fn the_first_task_wins(place: Place) {
     register(&store, "hook", ANN).await;
     enqueue(&store, "hook", 0, &[]).await;
     assert_eq!(store.bind(key("hook"), "other", None).await, Ok(BindOutcome::OtherTask));
-    let other = Intake { task: "other".into(), ..intake("hook", 1, &["no"]) };
+    let other = Intake { task: Some("other".into()), ..intake("hook", 1, &["no"]) };
     assert_eq!(store.enqueue(other).await, Ok(Enqueued::OtherTask));
     assert_eq!(store.bind(key("hook"), "task", Some("config")).await, Ok(BindOutcome::Bound));
     assert_eq!(store.bind(key("unknown"), "task", None).await, Ok(BindOutcome::Missing));
@@ -68,7 +68,8 @@ async fn one_notification_at_a_time_in_order(place: Place) {
     store.retry(&first, Duration::from_hours(1)).await.unwrap();
     drop(store);
     let store = place.open().await;
-    eventually(async || store.health().queued == 3).await;
+    store.maintain().await.unwrap();
+    assert_eq!(store.health().queued, 3);
     assert_eq!(drain(&store).await, ["two", "", "four"]);
 }
 
@@ -76,8 +77,9 @@ async fn a_lapsed_lease_hands_the_notification_out_again(place: Place) {
     let store = place.open().await;
     register(&store, "hook", ANN).await;
     enqueue(&store, "hook", 0, &["one"]).await;
-    assert_eq!(store.claim(Claim { lease: Duration::from_millis(20), ..claim() }).await.unwrap().len(), 1);
-    eventually(async || drain(&store).await == ["one"]).await;
+    assert_eq!(store.claim(claim()).await.unwrap().len(), 1);
+    place.pass(&store, Duration::from_hours(2)).await;
+    assert_eq!(drain(&store).await, ["one"]);
 }
 
 async fn deleting_a_config_empties_its_queue(place: Place) {
@@ -149,10 +151,13 @@ async fn queues_are_bounded_per_owner(place: Place) {
         .await;
     register(&store, "ann", ANN).await;
     register(&store, "bob", BOB).await;
-    assert_eq!(store.enqueue(intake("ann", 0, &["1", "2", "3"])).await, Ok(Enqueued::Full));
-    assert_eq!(store.enqueue(intake("ann", 0, &["12345"])).await, Ok(Enqueued::Full));
+    assert_eq!(
+        store.enqueue(intake("ann", 0, &["1", "2", "3"])).await,
+        Ok(Enqueued::Full { draining: true })
+    );
+    assert_eq!(store.enqueue(intake("ann", 0, &["12345"])).await, Ok(Enqueued::Full { draining: true }));
     enqueue(&store, "ann", 0, &["12", "34"]).await;
-    assert_eq!(store.enqueue(intake("ann", 1, &[""])).await, Ok(Enqueued::Full));
+    assert_eq!(store.enqueue(intake("ann", 1, &[""])).await, Ok(Enqueued::Full { draining: true }));
     enqueue(&store, "bob", 0, &["1234"]).await;
     assert_eq!(drain(&store).await.len(), 3);
     enqueue(&store, "ann", 1, &["12", "34"]).await;
@@ -179,9 +184,9 @@ async fn a_silent_or_released_webhook_stops_counting(place: Place) {
     store.release_webhook(ANN, key("released")).await.unwrap();
     register(&store, "silent", ANN).await;
 
-    store.tune(Settings { slot_idle: Duration::from_millis(50), ..settings });
     enqueue(&store, "silent", 0, &[]).await;
-    eventually(async || store.register(new_webhook("next", ANN)).await == Ok(Registered::Stored)).await;
+    place.pass(&store, Duration::from_mins(11)).await;
+    register(&store, "next", ANN).await;
     enqueue(&store, "released", 0, &["still"]).await;
     enqueue(&store, "silent", 1, &["served"]).await;
 }
@@ -201,26 +206,25 @@ async fn an_amended_webhook_keeps_its_queue_and_stream(place: Place) {
 
 async fn an_unbound_webhook_expires(place: Place) {
     let brief =
-        Settings { unbound_webhook: Duration::from_secs(2), webhooks_per_owner: 2, ..Settings::default() };
+        Settings { unbound_webhook: Duration::from_mins(2), webhooks_per_owner: 2, ..Settings::default() };
     let store = place.open_with(brief).await;
     register(&store, "bound", ANN).await;
     assert_eq!(store.bind(key("bound"), "task", None).await, Ok(BindOutcome::Bound));
     register(&store, "unbound", ANN).await;
-    eventually(async || store.webhook(key("unbound")).await == Ok(None)).await;
+    place.pass(&store, Duration::from_mins(3)).await;
+    assert_eq!(store.webhook(key("unbound")).await, Ok(None));
     assert!(store.webhook(key("bound")).await.unwrap().is_some());
     register(&store, "in its place", ANN).await;
 }
 
-async fn a_busy_owner_leaves_room_for_others(place: Place) {
+async fn an_intake_that_names_no_task_binds_nothing(place: Place) {
     let store = place.open().await;
-    for (name, owner) in (0..600).map(|number| (number.to_string(), ANN)).chain([("bob".into(), BOB)]) {
-        register(&store, &name, owner).await;
-        enqueue(&store, &name, 0, &["news"]).await;
-    }
-    let mut busy = vec![ANN];
-    for _ in 0..2 {
-        let claimed = store.claim(Claim { per_owner: 2, busy: busy.clone(), ..claim() }).await.unwrap();
-        busy.extend(claimed.iter().map(|delivery| delivery.owner));
-    }
-    assert_eq!(busy, [ANN, ANN, BOB]);
+    register(&store, "hook", ANN).await;
+    let nameless = |version| Intake { task: None, ..intake("hook", version, &["hello"]) };
+    assert_eq!(store.enqueue(nameless(0)).await, Ok(Enqueued::Stored));
+    assert_eq!(store.webhook(key("hook")).await.unwrap().unwrap().task, None);
+    assert_eq!(store.bind(key("hook"), "task", None).await, Ok(BindOutcome::Bound));
+    assert_eq!(store.enqueue(nameless(1)).await, Ok(Enqueued::Stored));
+    assert_eq!(store.webhooks(ANN, "task").await.unwrap().len(), 1);
+    assert_eq!(drain(&store).await, ["hello", "hello"]);
 }

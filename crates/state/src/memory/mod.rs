@@ -1,23 +1,24 @@
 //! Limits and quotas in this process's memory. The embedded store always uses them, and the
-//! Redis store does while Redis is away.
+//! Redis store does while Redis is away. All times here are the clock's steady ones.
 
 mod buckets;
+mod deadlines;
 mod slots;
 mod table;
 
 use std::sync::Arc;
 
-use crate::{
-    Admission, Admitted, Denied, Key, LimitKind, Quota, Slot, admission::Reservation, clock, settings::QUIET,
-};
+use crate::{Admission, Admitted, Denied, Key, LimitKind, Quota, Slot, clock, settings::TURNS_LIFE};
 use buckets::Buckets;
+pub(crate) use deadlines::Deadlines;
 use slots::Slots;
-use table::{Lapsing, Table};
+use table::Lapsing;
+pub(crate) use table::Table;
 
 #[derive(Default)]
-pub(crate) struct Local {
+pub(crate) struct Memory {
     pub(crate) buckets: Buckets,
-    pub(crate) slots: Slots,
+    pub(crate) slots: Arc<Slots>,
     turns: Table<Turns>,
     marks: Table<u64>,
 }
@@ -34,19 +35,21 @@ impl Lapsing for Turns {
     }
 }
 
-impl Local {
-    /// Everything of an admission but its aliases.
-    pub(crate) fn admit(self: &Arc<Self>, admission: &Admission<'_>, now: u64) -> Result<Admitted, Denied> {
-        let observed = self.buckets.take(admission.buckets, now)?;
+impl Memory {
+    /// Everything of an admission but its aliases, in the same order as `limits.lua`.
+    pub(crate) fn admit(&self, admission: &Admission<'_>, now: u64, idle: u64) -> Result<Admitted, Denied> {
+        // Whoever replays a proof must not spend the tokens of the one who made it.
         if let Some(once) = admission.once {
-            // Whoever replays a proof must not spend the tokens of the one who made it.
-            self.mark(once.key, now + clock::span(once.ttl), now)
-                .inspect_err(|_| self.buckets.give_back(admission.buckets, &observed))?;
+            self.mark(once.key, now + clock::span(once.ttl), now)?;
         }
+        let observed = self.buckets.take(admission.buckets, now).inspect_err(|_| {
+            admission.once.iter().for_each(|once| self.unmark(once.key));
+        })?;
         let mut slot = Slot::default();
-        if let Some(quota) = admission.slot {
-            self.slots.reserve(quota, now)?;
-            slot.0 = Some(Reservation::Local(Arc::clone(self), quota.key));
+        if let Some(request) = &admission.slot
+            && let Some(ticket) = self.slots.reserve(request, now, idle)?
+        {
+            slot = Slot::new(self.slots.clone(), request.principal, ticket);
         }
         if let Some(quota) = admission.turn {
             self.take_turn(quota, now)?;
@@ -57,23 +60,27 @@ impl Local {
     pub(crate) fn mark(&self, key: Key, until: u64, now: u64) -> Result<(), Denied> {
         let mut marks = self.marks.shard(key);
         if marks.get(&key).is_some_and(|held| *held > now) {
-            return Err(LimitKind::Replay.for_now());
+            return Err(LimitKind::Replay.denied());
         }
         // Dropping a live mark would allow a replay, so a full table refuses.
-        if marks.len() >= table::SHARD_CAPACITY {
-            return Err(LimitKind::Unavailable.for_now());
+        if marks.len() >= table::MAX_SHARD_KEYS {
+            return Err(LimitKind::Unavailable.denied());
         }
         marks.insert(key, until);
         Ok(())
+    }
+
+    fn unmark(&self, key: Key) {
+        self.marks.shard(key).remove(&key);
     }
 
     fn take_turn(&self, quota: Quota, now: u64) -> Result<(), Denied> {
         self.turns.update(quota.key, |turns| {
             let taken = if turns.until > now { turns.taken } else { 0 };
             if taken >= quota.limit {
-                return Err(LimitKind::Turn.for_now());
+                return Err(LimitKind::Turn.denied());
             }
-            *turns = Turns { taken: taken + 1, until: now + QUIET };
+            *turns = Turns { taken: taken + 1, until: now + TURNS_LIFE };
             Ok(())
         })
     }
@@ -82,7 +89,7 @@ impl Local {
     pub(crate) fn sweep(&self, now: u64) {
         self.buckets.sweep(now);
         self.slots.sweep(now);
-        self.turns.sweep(now, |_| {});
-        self.marks.sweep(now, |_| {});
+        self.turns.sweep(now);
+        self.marks.sweep(now);
     }
 }

@@ -1,6 +1,10 @@
 //! The connections to Redis. Once they fail, calls are refused at once until new ones are made.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
@@ -9,16 +13,33 @@ use redis::{
     RedisResult, TlsCertificates, aio::MultiplexedConnection, cmd, io::tcp::TcpSettings,
 };
 
-use super::{
-    RedisOptions,
-    scripts::{PREFIX, SOURCE},
+use super::scripts::{PREFIX, SOURCE};
+use crate::{
+    FORMAT_VERSION, OpenError, Unavailable,
+    clock::{self, SECOND},
 };
-use crate::{FORMAT_VERSION, OpenError, Unavailable};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// The longest that a Redis which has gone silent delays a call.
 const QUICK_TIMEOUT: Duration = Duration::from_secs(1);
 const BULK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How to reach Redis.
+#[derive(Clone)]
+pub struct RedisOptions {
+    /// `redis://[USER@]HOST[:PORT][/DATABASE]`, or `rediss://` for TLS.
+    pub url: String,
+    /// The password.
+    pub password: Option<String>,
+    /// PEM certificates to trust instead of the system's.
+    pub ca: Option<Vec<u8>>,
+}
+
+impl fmt::Debug for RedisOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisOptions").finish_non_exhaustive()
+    }
+}
 
 /// Notifications may be megabytes long, and must not hold up the limits of other calls.
 #[derive(Clone, Copy)]
@@ -47,9 +68,7 @@ impl RedisConnection {
 
     /// Connects, and checks that the server is fit for use. A failover may have changed it.
     pub(super) async fn connect(&self) -> Result<Connections, OpenError> {
-        let place = format!("Redis {}", self.client.get_connection_info().addr());
-        let unusable =
-            |error: RedisError| OpenError::Unusable { place: place.clone(), cause: error.to_string() };
+        let unusable = |error| self.unusable(error);
         let mut quick = self.open(QUICK_TIMEOUT).await.map_err(unusable)?;
 
         // Hosted services often turn CONFIG off, but not INFO.
@@ -59,15 +78,28 @@ impl RedisConnection {
             return Err(OpenError::MayEvict(policy));
         }
         let key = format!("{PREFIX}format");
+        // A replica refuses this write, and so does a server that cannot persist.
+        let written = cmd("SETNX").arg(&key).arg(FORMAT_VERSION).exec_async(&mut quick).await;
+        written.or_else(|error| if is_full(&error) { Ok(()) } else { Err(unusable(error)) })?;
         match cmd("GET").arg(&key).query_async::<Option<String>>(&mut quick).await.map_err(unusable)? {
-            None => {
-                cmd("SETNX").arg(&key).arg(FORMAT_VERSION).exec_async(&mut quick).await.map_err(unusable)?
-            }
+            None => {}
             Some(found) if found == FORMAT_VERSION.to_string() => {}
             Some(found) => return Err(OpenError::Version(found.escape_debug().to_string())),
         }
         cmd("SCRIPT").arg("LOAD").arg(SOURCE).exec_async(&mut quick).await.map_err(unusable)?;
         Ok(Connections { quick, bulk: self.open(BULK_TIMEOUT).await.map_err(unusable)? })
+    }
+
+    pub(super) fn unusable(&self, error: RedisError) -> OpenError {
+        let place = format!("Redis {}", self.client.get_connection_info().addr());
+        OpenError::Unusable { place, cause: error.to_string() }
+    }
+
+    /// What Redis's clock says.
+    pub(super) async fn time(&self) -> Result<u64, Unavailable> {
+        let asked = Instant::now();
+        let (seconds, micros): (u64, u64) = self.run(Lane::Quick, &cmd("TIME")).await?;
+        Ok(seconds * SECOND + micros + clock::span(asked.elapsed()) / 2)
     }
 
     async fn open(&self, timeout: Duration) -> RedisResult<MultiplexedConnection> {
@@ -103,7 +135,7 @@ impl RedisConnection {
         command.query_async(&mut connection).await.map_err(|error| {
             // A full server still answers reads. Any other error may be cured by connecting again:
             // the script was flushed, or the address now leads to a new primary.
-            let broken = error.code() != Some("OOM");
+            let broken = !is_full(&error);
             let fault = Unavailable::from(error);
             self.report(Some(fault.clone()));
             if broken {
@@ -115,6 +147,15 @@ impl RedisConnection {
 }
 
 impl Connections {
+    /// What Redis's clock says, and when a gateway last used it.
+    pub(super) async fn times(&self) -> RedisResult<(u64, Option<u64>)> {
+        let mut both = Pipeline::new();
+        both.cmd("TIME").cmd("GET").arg(format!("{PREFIX}expiry:clock"));
+        let ((seconds, micros), last_used): ((u64, u64), _) =
+            both.query_async(&mut self.quick.clone()).await?;
+        Ok((seconds * SECOND + micros, last_used))
+    }
+
     pub(super) async fn run_all(&self, commands: impl IntoIterator<Item = Cmd>) -> Result<(), Unavailable> {
         let mut pipeline = Pipeline::new();
         for command in commands {
@@ -125,6 +166,10 @@ impl Connections {
         }
         Ok(())
     }
+}
+
+fn is_full(error: &RedisError) -> bool {
+    error.code() == Some("OOM")
 }
 
 fn client(options: &RedisOptions) -> RedisResult<Client> {

@@ -2,8 +2,11 @@
 -- order:OWNER            the cursor of each task: status time, then tag
 -- context:OWNER:CONTEXT  the same for one context
 -- seen:OWNER             each task's tag, scored by when it was seen
+-- expiry:owners          each owner, scored by when its oldest task was seen
 -- An entry is a cursor (16 bytes), a context tag (16), the state (1), whether the time is the
 -- agent's (1), when it was seen (8), and then the row.
+
+local owners = key('expiry', 'owners')
 
 local function fields(entry)
   local time, tag, context, state, stamped, seen = struct.unpack('>I8c8c16BBI8', entry)
@@ -21,10 +24,11 @@ local function remove_task(owner, tag)
   call('ZREM', key('context', owner .. ':' .. old.context), old.cursor)
 end
 
--- Each write and list removes a few expired tasks; an idle owner's keys expire whole.
+-- Returns how many it removed. An owner's keys go with its last task.
 local function expire_tasks(owner, retention, most)
-  local expired = call('ZRANGEBYSCORE', key('seen', owner), '-inf', digits(now - retention), 'LIMIT', 0, most)
+  local expired = call('ZRANGEBYSCORE', key('seen', owner), '-inf', digits(certain - retention), 'LIMIT', 0, most)
   for _, tag in ipairs(expired) do remove_task(owner, tag) end
+  return #expired
 end
 
 -- `Status::supersedes`, with `Replace` of index.rs.
@@ -51,17 +55,20 @@ function operations.record()
     call('ZADD', order, 0, new.cursor)
     call('ZADD', context, 0, new.cursor)
     call('ZADD', seen, digits(new.seen), new.tag)
-    local life = millis(retention)
-    for _, name in ipairs({ tasks, order, context, seen }) do call('PEXPIRE', name, life) end
-    expire_tasks(owner, retention, 4)
+    call('ZADD', owners, 'NX', digits(new.seen), owner)
+    -- An earlier release gave these a time to live.
+    for _, name in ipairs({ tasks, order, context, seen }) do call('PERSIST', name) end
   end
 
-  local principal, reservation, idle = take(), take(), take()
+  -- `Slots::track` of slots.rs.
+  local principal, set, idle, sent, reservation = take(), take(), take(), flag(), take()
   if not principal then return end
-  -- Only a send starts to count a task. Any other sighting renews or frees a slot that is held.
-  local counts = flag() or (tonumber(call('ZSCORE', key('slots', principal), new.tag)) or 0) > now
-  call('ZREM', key('slots', principal), reservation, new.tag)
-  if idle ~= '0' and counts then hold_slot(principal, new.tag, tonumber(idle)) end
+  local slots, paused = key('slots', principal), key('paused', principal)
+  local counts = sent or is_held(slots, new.tag) or is_held(paused, new.tag)
+  call('ZREM', slots, new.tag, reservation or new.tag)
+  call('ZREM', paused, new.tag)
+  if reservation then call('DEL', key('resumed', reservation)) end
+  if counts and set ~= '' then hold(key(set, principal), new.tag, idle + 1) end
 end
 
 function operations.forget()
@@ -70,18 +77,18 @@ end
 
 -- Returns the total, the entries, and the cursor at which it stopped early, if it did.
 function operations.list()
-  local owner, retention, context, state = take(), number(), take(), number()
-  local floor, before, limit, budget = take(), take(), number(), number()
+  local owner, retention, context = take(), number(), take()
+  local before, limit, budget = take(), number(), number()
   expire_tasks(owner, retention, 256)
   local order = context == '' and key('order', owner) or key('context', owner .. ':' .. context)
   local total, entries = call('ZCARD', order), {}
   while true do
-    local cursors = call('ZREVRANGEBYLEX', order, '(' .. before, '[' .. floor, 'LIMIT', 0, math.max(limit, 64))
+    local cursors = call('ZREVRANGEBYLEX', order, '(' .. before, '-', 'LIMIT', 0, math.max(limit, 64))
     if #cursors == 0 then return { total, entries, '' } end
     for _, cursor in ipairs(cursors) do
       local entry = call('HGET', key('tasks', owner), cursor:sub(9))
       local task = entry and fields(entry)
-      if task and task.seen + retention > now and (state < 0 or state == task.state) then
+      if task and task.seen + retention > certain then
         entries[#entries + 1] = entry
       end
       before, budget = cursor, budget - 1

@@ -1,48 +1,26 @@
 -- webhook:ID                 a registration; `name` stands for its task in the next key
 -- task-webhooks:OWNER:NAME   the webhooks of a task
 -- counted:OWNER              webhooks that count against the owner, scored by until when
--- queue:ID                   notifications, each after the time it was queued (8 bytes)
--- outbox:due                 webhook and owner of each queue, scored by when it is due
--- outbox:count, outbox:bytes what each owner has queued; `all` is the count of them all
-
-local due = key('outbox', 'due')
 
 -- The task of a webhook that is kept only until its queue is empty, as in webhook.rs.
 local REPLACED = '\0replaced'
 
-local function account(owner, count, bytes)
-  call('HINCRBY', key('outbox', 'count'), 'all', count)
-  call('HINCRBY', key('outbox', 'bytes'), owner, digits(bytes))
-  if call('HINCRBY', key('outbox', 'count'), owner, count) <= 0 then
-    call('HDEL', key('outbox', 'count'), owner)
-    call('HDEL', key('outbox', 'bytes'), owner)
-  end
-end
-
-local function push(id, owner, queued, notification)
-  call('RPUSH', key('queue', id), struct.pack('>I8', queued) .. notification)
-  call('ZADD', due, 'NX', digits(now), id .. owner)
-  account(owner, 1, #notification)
-end
-
-local function pop(id, owner)
-  local head = call('LPOP', key('queue', id))
-  -- Not `-(#head - 8)`: for an empty notification that is minus zero, which is no integer to Redis.
-  if head then account(owner, -1, 8 - #head) end
-  return head
-end
-
 -- Takes a webhook from its task's set and its owner's count.
 local function unlist(id, owner)
   local name = call('HGET', key('webhook', id), 'name')
-  if name then call('SREM', key('task-webhooks', owner .. ':' .. name), id) end
+  if name then
+    local set = key('task-webhooks', owner .. ':' .. name)
+    call('SREM', set, id)
+    if call('EXISTS', set) == 0 then call('ZREM', expiries, set) end
+  end
   call('ZREM', key('counted', owner), id)
 end
 
+-- With no owner, only the webhook's queue is left.
 local function remove_webhook(id, owner)
-  while pop(id, owner) do end
-  unlist(id, owner)
-  call('ZREM', due, id .. owner)
+  discard(queue_of(id, owner))
+  if owner then unlist(id, owner) end
+  call('ZREM', expiries, key('webhook', id))
   call('DEL', key('webhook', id))
 end
 
@@ -54,18 +32,19 @@ local function retire(id, owner)
 end
 
 -- Sets how long a webhook lasts, and how long it counts against its owner.
-local function renew(id, life, quiet)
+local function renew(id, life, idle)
   local owner, name, ended = unpack(call('HMGET', key('webhook', id), 'owner', 'name', 'ended'))
-  call('PEXPIRE', key('webhook', id), millis(life))
+  expire_at(key('webhook', id), now + life)
   if name then
-    call('SADD', key('task-webhooks', owner .. ':' .. name), id)
-    keep(key('task-webhooks', owner .. ':' .. name), life)
+    local set = key('task-webhooks', owner .. ':' .. name)
+    call('SADD', set, id)
+    expire_at(set, math.max(now + life, expiry_of(set)))
   end
   if ended == '1' then
     call('ZREM', key('counted', owner), id)
   else
-    call('ZADD', key('counted', owner), digits(now + math.min(life, quiet)), id)
-    keep(key('counted', owner), quiet)
+    call('ZADD', key('counted', owner), digits(now + math.min(life, idle)), id)
+    keep(key('counted', owner), idle)
   end
 end
 
@@ -73,23 +52,23 @@ end
 local function owner_for(id, task)
   local owner, bound = unpack(call('HMGET', key('webhook', id), 'owner', 'task'))
   if not owner or bound == REPLACED then return nil, 'missing' end
-  if bound and bound ~= task then return nil, 'other task' end
+  if bound and task and bound ~= task then return nil, 'other task' end
   return owner
 end
 
 -- Returns whether there was room.
 function operations.register()
-  local id, owner, blob, limit, life, quiet, task, name = take(), take(), take(), number(), number(), number(), take(), take()
+  local id, owner, blob, limit, life, idle, task, name = take(), take(), take(), number(), number(), number(), take(), take()
   if call('ZCOUNT', key('counted', owner), '(' .. digits(now), '+inf') >= limit then return 0 end
   call('HSET', key('webhook', id), 'owner', owner, 'blob', blob, 'stream', '', 'version', 0, 'ended', 0, 'next', 0)
   if task then call('HSET', key('webhook', id), 'task', task, 'name', name) end
   call('ZREMRANGEBYSCORE', key('counted', owner), '-inf', digits(now))
-  renew(id, life, quiet)
+  renew(id, life, idle)
   return 1
 end
 
 function operations.bind()
-  local id, task, name, life, quiet, config = take(), take(), take(), number(), number(), take()
+  local id, task, name, life, idle, config = take(), take(), take(), number(), number(), take()
   local owner, refusal = owner_for(id, task)
   if not owner then return refusal end
   call('HSET', key('webhook', id), 'task', task, 'name', name)
@@ -99,17 +78,17 @@ function operations.bind()
     end
     call('HSET', key('webhook', id), 'config', config)
   end
-  renew(id, life, quiet)
+  renew(id, life, idle)
   return 'bound'
 end
 
 -- Returns whether the webhook exists.
 function operations.amend()
-  local id, blob, life, quiet = take(), take(), number(), number()
+  local id, blob, life, idle = take(), take(), number(), number()
   local owner, task = unpack(call('HMGET', key('webhook', id), 'owner', 'task'))
   if not owner or task == REPLACED then return 0 end
   call('HSET', key('webhook', id), 'blob', blob)
-  renew(id, life, quiet)
+  renew(id, life, idle)
   return 1
 end
 
@@ -132,19 +111,20 @@ function operations.read_webhook()
   for index, entry in ipairs(flag() and call('LRANGE', key('queue', id), 0, -1) or {}) do
     queue[index] = { (struct.unpack('>I8', entry)), entry:sub(9) }
   end
-  reply[9], reply[10] = now + call('PTTL', key('webhook', id)) * 1000, queue
+  reply[9], reply[10] = expiry_of(key('webhook', id)), queue
   return reply
 end
 
 -- Imports a webhook and its queue, unless it has expired or is there already.
 function operations.restore_webhook()
-  local id, life, quiet, owner = take(), number() - now, number(), take()
+  local id, life, idle, owner = take(), number() - now, number(), take()
   local webhook = key('webhook', id)
-  if life <= 0 or call('EXISTS', webhook) == 1 then return end
+  if now + life <= certain or call('EXISTS', webhook) == 1 then return end
   call('HSET', webhook, 'owner', owner, 'blob', take(), 'stream', take(), 'version', take(), 'ended', take(), 'next', take())
   if flag() then call('HSET', webhook, 'task', take(), 'name', take()) end
   if flag() then call('HSET', webhook, 'config', take()) end
-  while taken < #ARGV do push(id, owner, number(), take()) end
-  renew(id, life, quiet)
+  local queue = queue_of(id, owner)
+  while taken < #ARGV do push(queue, number(), take()) end
+  renew(id, life, idle)
 end
 
