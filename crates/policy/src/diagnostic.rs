@@ -24,7 +24,7 @@ impl Diagnostics {
 
     /// How many have this severity.
     pub fn count(&self, severity: Severity) -> usize {
-        self.iter().filter(|fault| fault.severity == severity).count()
+        self.iter().filter(|found| found.severity == severity).count()
     }
 
     /// Whether there are none.

@@ -61,7 +61,7 @@ pub struct Permit {
 }
 
 impl Permit {
-    /// Judges the skill that a send declares.
+    /// Authorizes the skill that a send declares.
     pub fn check_skill(&self, declared: Option<&str>) -> Result<(), Refusal> {
         match (declared, self.show_skills()) {
             (None, _) if self.require_skill() => {

@@ -4,7 +4,7 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::keys::{root, secret};
-use super::reader::{Reader, Report};
+use super::reader::{Reader, Report, suggests_secret};
 use super::shape::{Key, Shape};
 use super::yaml::{Node, Value};
 use crate::diagnostic::nearest;
@@ -43,13 +43,6 @@ fn check_keys(reader: &Reader, section: &Node, keys: &[Key], free: &dyn Fn(&str)
     {
         Report::error(section.at, format!("`{}` is missing", key.name)).help(key.about).to(reader);
     }
-}
-
-fn suggests_secret(key: &str) -> bool {
-    let key = key.to_ascii_lowercase();
-    ["secret", "pass", "token", "bearer", "key", "auth", "header", "sha"]
-        .iter()
-        .any(|word| key.contains(word))
 }
 
 /// Checks the structure of `node`, the value of `key`. Whoever reads a scalar checks its spelling.

@@ -39,7 +39,7 @@ const TAKEN: &[(&[&str], &str)] = &[
     ),
     (
         &["x-http-method*", "x-method-override", "x-original-url", "x-rewrite-url"],
-        "could change the call after it is judged",
+        "could change the call after it is checked",
     ),
     (&["forwarded", "x-forwarded-*", "x-real-ip"], "could pass for a proxy's word"),
     (

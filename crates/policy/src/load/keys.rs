@@ -222,7 +222,7 @@ sections! {
         ARTIFACTS = optional("artifacts", List(&Section(artifact::ALL)), "The artifacts that it may return.");
         UNMATCHED = optional("unmatched", Word(&["fail", "drop"]), "What happens to an artifact that matches no entry. Default: `fail`.").or("fail");
         EXPOSE = optional("expose", REPLY_PARTS, "What callers see besides artifacts. Default: nothing with enforced `artifacts`, else everything.");
-        DROP_PARTS = optional("drop_parts", List(&Section(part_filter::ALL)), "Parts that are removed before anything is judged.").or("[]");
+        DROP_PARTS = optional("drop_parts", List(&Section(part_filter::ALL)), "Parts that are removed before anything is validated.").or("[]");
     }
 
     endpoints {

@@ -59,11 +59,11 @@ fn visit(reader: &Reader, schema: &Node, formats: &[&str]) {
 
 fn misspelt(reader: &Reader, node: &Node, known: &[&str]) {
     let Some(word) = node.text().filter(|word| !known.contains(word)) else { return };
-    let most_edits = if word.len() > 6 { 2 } else { 1 };
+    let max_edits = if word.len() > 6 { 2 } else { 1 };
     let close = known
         .iter()
         .copied()
-        .filter(|known| word.len() < 32 && strsim::osa_distance(word, known) <= most_edits);
+        .filter(|known| word.len() < 32 && strsim::osa_distance(word, known) <= max_edits);
     if let Some(hint) = near_match(word, close) {
         Report::warning(node.at, format!("JSON Schema does not know `{word}`, so it checks nothing"))
             .help(hint)

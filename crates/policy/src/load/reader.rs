@@ -1,6 +1,6 @@
 //! The state of one load: the files that it has read, and the faults that it has found.
 //!
-//! A fault never stops a load. The value that it spoils is left out, and the rest is still judged.
+//! A fault never stops a load. The value that it spoils is left out, and the rest is still checked.
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -115,6 +115,13 @@ impl Reader {
         }
     }
 
+    /// Keeps a line that could not be parsed out of every message, if it may hold a secret.
+    pub(super) fn conceal_unparsed(&self, at: At, text: &str) {
+        if split_line(text, at).is_some_and(|line| suggests_secret(&line.concat())) {
+            self.secret_lines.borrow_mut().insert((at.file, at.line));
+        }
+    }
+
     pub(super) fn has_errors(&self) -> bool {
         self.reports.borrow().iter().any(|report| !report.warning)
     }
@@ -176,7 +183,7 @@ impl Reader {
 
     pub(super) fn finish(self) -> Diagnostics {
         let mut reports = self.reports.take();
-        // What an alias repeats is judged once for each use.
+        // What an alias repeats is reported once for each use.
         reports.sort();
         reports.dedup();
         let list = reports.into_iter().map(|report| Diagnostic {
@@ -207,6 +214,14 @@ impl Reader {
             text,
         }
     }
+}
+
+/// Whether a key, or a line that could not be parsed, has a word that goes with secrets.
+pub(super) fn suggests_secret(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    ["secret", "pass", "token", "bearer", "key", "auth", "header", "sha"]
+        .iter()
+        .any(|word| text.contains(word))
 }
 
 pub(super) fn read_file(path: &Path) -> io::Result<Vec<u8>> {

@@ -15,7 +15,7 @@ use super::secrets::is_plainly_a_name;
 use super::yaml::Node;
 use crate::{Admin, Cors, Limits, Listen, Otlp, Redis, ServerTls, State, Tls};
 
-/// Stands in for an address that is at fault, so that the rest can be judged.
+/// Stands in for an address that is at fault, so that the rest can be checked.
 const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 0);
 
 pub(super) fn listen(reader: &Reader, section: &Node) -> Listen {

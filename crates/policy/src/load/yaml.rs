@@ -157,11 +157,9 @@ impl Builder<'_> {
         };
         for parsed in Parser::new_from_str(text) {
             let (event, span) = parsed.map_err(|error| {
-                Report::error(
-                    between(error.marker(), error.marker()),
-                    format!("invalid YAML: {}", error.info()),
-                )
-                .help(syntax_hint(text))
+                let at = between(error.marker(), error.marker());
+                self.reader.conceal_unparsed(at, text);
+                Report::error(at, format!("invalid YAML: {}", error.info())).help(syntax_hint(text))
             })?;
             let at = between(&span.start, &span.end);
             if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema_tag("str")) {

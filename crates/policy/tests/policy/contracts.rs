@@ -1,4 +1,4 @@
-//! Schema files, judged by sample artifacts.
+//! Schema files, tested with sample artifacts.
 
 use gate_content::contract::MediaTypes;
 

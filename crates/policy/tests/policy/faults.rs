@@ -257,3 +257,11 @@ fn a_schema_that_checks_nothing_gets_a_warning() {
         assert_eq!(warnings.contains("this schema checks nothing"), warned, "{schema}");
     }
 }
+
+#[test]
+fn a_syntax_error_quotes_its_line_unless_that_may_hold_a_secret() {
+    for (key, quoted) in [("tenant", true), ("bearer", false)] {
+        let said = try_load(&format!("agents:\n  x:\n    {key}: @hunter2\n")).unwrap_err().to_string();
+        assert!(said.contains("invalid YAML") && said.contains("hunter2") == quoted, "{said}");
+    }
+}

@@ -47,7 +47,7 @@ async fn a_bad_or_doubled_credential_never_falls_back_to_another() {
 }
 
 #[tokio::test]
-async fn binding_is_judged_on_every_use_of_a_cached_token() {
+async fn binding_is_checked_on_every_use_of_a_cached_token() {
     let (issuer, holder) = (Signer::new("ES256", "k"), Signer::new("ES256", "h"));
     let auth = authenticator(&issuer, None);
     let token = issuer.sign(&claims(ISSUER, json!({ "cnf": { "jkt": holder.thumbprint() } })));
