@@ -43,12 +43,12 @@ pub struct ReplayMark {
 }
 
 /// The thumbprints in a token's `cnf` claim.
-pub(crate) struct Binding {
+pub(crate) struct Confirmation {
     pub(crate) certificate: Option<String>,
     key: Option<String>,
 }
 
-impl Binding {
+impl Confirmation {
     pub(crate) fn of(claims: &Claims, required: bool) -> Result<Self, CredentialError> {
         let confirmation = claims.get("cnf");
         let named = |name| match confirmation.and_then(|it| it.get(name)) {

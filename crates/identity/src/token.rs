@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
 
-use crate::binding::Binding;
+use crate::binding::Confirmation;
 use crate::claims::{self, date, find, is_ahead, one_or_many};
 use crate::jws::Unverified;
 use crate::{Certificate, Claims, CredentialError, KeySet, Principal, Proof, ReplayMark};
@@ -36,7 +36,7 @@ pub struct TokenRules {
 /// A token that its issuer vouches for. Its binding is checked on each use, by [`Token::check_use`].
 pub struct Token {
     rules: Arc<TokenRules>,
-    binding: Binding,
+    binding: Confirmation,
     claims: Claims,
     /// The names of claims that the issuer says it has left out.
     omitted: Vec<String>,
@@ -140,7 +140,7 @@ impl Token {
             _ => return Err(CredentialError::Claim("subject")),
         };
         Ok(Self {
-            binding: Binding::of(&claims, rules.require_binding)?,
+            binding: Confirmation::of(&claims, rules.require_binding)?,
             principal: Principal::of_token(&rules.issuer, &subject),
             rules: rules.clone(),
             omitted: claims::omitted(&claims),

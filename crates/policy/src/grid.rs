@@ -36,7 +36,7 @@ pub struct Cell {
 }
 
 /// The calls that the policy allows one caller on one agent.
-pub(crate) struct Access<'p> {
+pub(crate) struct AllowedCalls<'p> {
     pub(crate) name: &'p Arc<str>,
     pub(crate) caller: Caller,
     pub(crate) agent: &'p Agent,
@@ -60,7 +60,7 @@ impl Policy {
     }
 
     /// Each pair on which something is allowed, in the order of callers and then agents.
-    pub(crate) fn accesses(&self) -> impl Iterator<Item = Access<'_>> {
+    pub(crate) fn accesses(&self) -> impl Iterator<Item = AllowedCalls<'_>> {
         let mut for_all = BTreeSet::new();
         let mut by_caller: Vec<Vec<&Selection>> = vec![Vec::new(); self.directory.groups.len()];
         for entry in self.rules.entries.iter().filter(|entry| !entry.item.allow.is_empty()) {
@@ -79,7 +79,7 @@ impl Policy {
                     (self.suppose([Arc::clone(group)].into_iter().collect())?, self.agents.get(index)?);
                 let permit = |action| Some((action, self.authorize(&caller, agent, action).ok()?));
                 let permits: Vec<_> = agent.actions().filter_map(permit).collect();
-                (!permits.is_empty()).then_some(Access { name: &group.name, caller, agent, permits })
+                (!permits.is_empty()).then_some(AllowedCalls { name: &group.name, caller, agent, permits })
             })
         })
     }

@@ -20,6 +20,7 @@ mod reidentify;
 mod rules;
 mod scope;
 mod settings;
+mod shape;
 mod snapshot;
 
 pub use agent::{Agent, CardTrust, ClientCertificate, Credential, Endpoint, OAuthClient, Owner, Ownership};

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use crate::Rate;
-use crate::load::Reader;
-use crate::load::shape::{Key, Shape, optional};
-use crate::load::yaml::Node;
+use crate::shape::{PolicyKey, Quantity, Shape, optional};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -14,31 +12,8 @@ const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-/// The one spelling of a value that can be written in several ways.
-pub(crate) trait Spell {
-    fn spell(&self) -> String;
-}
-
-impl Spell for Duration {
-    fn spell(&self) -> String {
-        humantime::format_duration(*self).to_string()
-    }
-}
-
-impl Spell for usize {
-    fn spell(&self) -> String {
-        self.to_string()
-    }
-}
-
-impl Spell for Rate {
-    fn spell(&self) -> String {
-        self.to_string()
-    }
-}
-
 macro_rules! limits {
-    ($(#[doc = $about:literal] $name:ident: $type:ty as $shape:ident by $read:ident = $default:expr,)*) => {
+    ($(#[doc = $about:literal] $name:ident: $type:ty as $shape:ident = $default:expr,)*) => {
         /// Bounds on time, size and number.
         #[derive(Clone, Debug, PartialEq, Eq)]
         pub struct Limits {
@@ -53,22 +28,21 @@ macro_rules! limits {
 
         /// The key of each limit.
         pub(crate) struct LimitKeys {
-            $(pub(crate) $name: Key,)*
+            $(pub(crate) $name: PolicyKey,)*
         }
 
         impl Limits {
             pub(crate) const KEY: LimitKeys =
                 LimitKeys { $($name: optional(stringify!($name), Shape::$shape, $about.trim_ascii_start()),)* };
-            pub(crate) const KEYS: &[Key] = &[$(Self::KEY.$name,)*];
+            pub(crate) const KEYS: &[PolicyKey] = &[$(Self::KEY.$name,)*];
 
-            pub(crate) fn read(reader: &Reader, section: Option<&Node>) -> Self {
-                let set = |key| section.and_then(|section| section.get(key));
-                Self { $($name: set(Self::KEY.$name).and_then(|node| reader.$read(node)).unwrap_or($default),)* }
+            /// The limits that `set` gives, and the defaults for the rest.
+            pub(crate) fn from_settings(set: impl Fn(PolicyKey) -> Option<Quantity>) -> Self {
+                Self { $($name: if let Some(Quantity::$shape(value)) = set(Self::KEY.$name) { value } else { $default },)* }
             }
 
-            /// Each limit in force, spelt as a policy may write it.
-            pub(crate) fn spelt(&self) -> Vec<(Key, String)> {
-                vec![$((Self::KEY.$name, self.$name.spell()),)*]
+            pub(crate) fn settings(&self) -> Vec<(PolicyKey, Quantity)> {
+                vec![$((Self::KEY.$name, Quantity::$shape(self.$name)),)*]
             }
         }
     };
@@ -76,99 +50,99 @@ macro_rules! limits {
 
 limits! {
     /// Time for a caller's TLS handshake.
-    handshake_timeout: Duration as Duration by duration = seconds(10),
+    handshake_timeout: Duration as Duration = seconds(10),
     /// Time for a caller to send a request's headers.
-    header_timeout: Duration as Duration by duration = seconds(10),
+    header_timeout: Duration as Duration = seconds(10),
     /// Time for a caller to send a whole request.
-    request_timeout: Duration as Duration by duration = seconds(30),
+    request_timeout: Duration as Duration = seconds(30),
     /// Size of the headers of a request or reply.
-    header_size: usize as Size by size = 32 * KIB,
+    header_size: usize as Size = 32 * KIB,
     /// Number of headers in a request or reply.
-    header_count: usize as Count by count = 100,
+    header_count: usize as Count = 100,
     /// Size of one body, stream event or held artifact.
-    message_size: usize as Size by size = 16 * MIB,
+    message_size: usize as Size = 16 * MIB,
     /// Nesting of JSON.
-    json_depth: usize as Count by count = 64,
+    json_depth: usize as Count = 64,
     /// Number of values in one JSON message.
-    json_values: usize as Count by count = 2_000_000,
+    json_values: usize as Count = 2_000_000,
     /// Length of a task, context or message id.
-    id_size: usize as Size by size = KIB,
+    id_size: usize as Size = KIB,
     /// HTTP/2 streams on one connection.
-    http2_streams: usize as Count by count = 100,
+    http2_streams: usize as Count = 100,
     /// HTTP/2 flow-control window of one stream.
-    http2_stream_window: usize as Size by size = MIB,
+    http2_stream_window: usize as Size = MIB,
     /// HTTP/2 flow-control window of one connection.
-    http2_connection_window: usize as Size by size = 2 * MIB,
+    http2_connection_window: usize as Size = 2 * MIB,
     /// HTTP/2 streams that a caller may reset before the gateway accepts them.
-    http2_pending_resets: usize as Count by count = 20,
+    http2_pending_resets: usize as Count = 20,
     /// HTTP/2 streams that a caller's errors may force the gateway to reset.
-    http2_error_resets: usize as Count by count = 1024,
+    http2_error_resets: usize as Count = 1024,
     /// Buffer of one connection.
-    connection_buffer: usize as Size by size = 64 * KIB,
+    connection_buffer: usize as Size = 64 * KIB,
     /// Open connections, lowered to fit the limit on file descriptors.
-    connections: usize as Count by count = 50_000,
+    connections: usize as Count = 50_000,
     /// Open connections that have not yet shown a valid credential.
-    unauthenticated_connections: usize as Count by count = 10_000,
+    unauthenticated_connections: usize as Count = 10_000,
     /// Time for a new connection to show a valid credential.
-    unauthenticated_timeout: Duration as Duration by duration = seconds(30),
+    unauthenticated_timeout: Duration as Duration = seconds(30),
     /// Failed logins from one address before its failures are throttled.
-    failed_logins: Rate as Rate by rate = Rate { count: 60, period: seconds(60) },
+    failed_logins: Rate as Rate = Rate { count: 60, period: seconds(60) },
     /// Calls of one principal that no enforced per-principal or per-caller rate limit matches.
-    default_rate: Rate as Rate by rate = Rate { count: 100, period: seconds(1) },
+    default_rate: Rate as Rate = Rate { count: 100, period: seconds(1) },
     /// The burst that goes with `default_rate`.
-    default_burst: usize as Count by count = 200,
+    default_burst: usize as Count = 200,
     /// Calls in flight to one agent.
-    calls_per_agent: usize as Count by count = 4096,
+    calls_per_agent: usize as Count = 4096,
     /// Calls in flight of one principal to one agent.
-    calls_per_principal: usize as Count by count = 256,
+    calls_per_principal: usize as Count = 256,
     /// Open streams of one principal on one agent.
-    streams_per_principal: usize as Count by count = 1024,
+    streams_per_principal: usize as Count = 1024,
     /// Running tasks of one principal.
-    running_tasks: usize as Count by count = 10_000,
+    running_tasks: usize as Count = 10_000,
     /// Tasks of one principal that wait for its input.
-    paused_tasks: usize as Count by count = 10_000,
+    paused_tasks: usize as Count = 10_000,
     /// Time without news of a task after which it stops counting towards `running_tasks` or `paused_tasks`.
-    running_task_lapse: Duration as Duration by duration = seconds(600),
+    running_task_lapse: Duration as Duration = seconds(600),
     /// Messages sent to one task.
-    turns_per_task: usize as Count by count = 1000,
+    turns_per_task: usize as Count = 1000,
     /// Time that a task stays in its owner's list.
-    task_retention: Duration as Duration by duration = seconds(30 * 86_400),
+    task_retention: Duration as Duration = seconds(30 * 86_400),
     /// Time to connect to an agent, TLS included.
-    connect_timeout: Duration as Duration by duration = seconds(5),
+    connect_timeout: Duration as Duration = seconds(5),
     /// Time for an agent to start its reply, unless the agent has its own `timeout`.
-    response_timeout: Duration as Duration by duration = seconds(600),
+    response_timeout: Duration as Duration = seconds(600),
     /// Further attempts to reach an agent, made only if nothing was sent.
-    retries: usize as Number by number = 1,
+    retries: usize as Number = 1,
     /// Time that an agent's stream may stay silent.
-    stream_silence: Duration as Duration by duration = seconds(3600),
+    stream_silence: Duration as Duration = seconds(3600),
     /// Time between the comments that keep a silent stream open.
-    stream_keepalive: Duration as Duration by duration = seconds(15),
+    stream_keepalive: Duration as Duration = seconds(15),
     /// Time that a caller may leave a reply unread.
-    stalled_reader: Duration as Duration by duration = seconds(60),
+    stalled_reader: Duration as Duration = seconds(60),
     /// Time that a caller's connection may stay idle.
-    idle_connection: Duration as Duration by duration = seconds(120),
+    idle_connection: Duration as Duration = seconds(120),
     /// Age at which a caller's connection is drained.
-    connection_age: Duration as Duration by duration = seconds(3600),
+    connection_age: Duration as Duration = seconds(3600),
     /// Memory for buffered messages and their parsed trees. One principal may hold a quarter, and one agent half.
-    memory_budget: usize as Size by size = 512 * MIB,
+    memory_budget: usize as Size = 512 * MIB,
     /// Time for calls and streams to finish at shutdown.
-    shutdown_grace: Duration as Duration by duration = seconds(25),
+    shutdown_grace: Duration as Duration = seconds(25),
     /// Time at shutdown between failing readiness and closing the port.
-    shutdown_delay: Duration as Delay by delay = Duration::ZERO,
+    shutdown_delay: Duration as Delay = Duration::ZERO,
     /// Audit records waiting to be written, beyond which calls are refused.
-    audit_backlog: usize as Size by size = 16 * MIB,
+    audit_backlog: usize as Size = 16 * MIB,
     /// Time between fetches of an agent's card, which are also its health checks.
-    health_interval: Duration as Duration by duration = seconds(10),
+    health_interval: Duration as Duration = seconds(10),
     /// Webhooks on one task.
-    webhooks_per_task: usize as Count by count = 10,
+    webhooks_per_task: usize as Count = 10,
     /// Notifications waiting for one owner.
-    webhook_queue: usize as Count by count = 1000,
+    webhook_queue: usize as Count = 1000,
     /// Total size of the notifications waiting for one owner.
-    webhook_queue_size: usize as Size by size = 64 * MIB,
+    webhook_queue_size: usize as Size = 64 * MIB,
     /// Time for a webhook to answer one delivery.
-    webhook_timeout: Duration as Duration by duration = seconds(10),
+    webhook_timeout: Duration as Duration = seconds(10),
     /// Time after which an undelivered notification is given up.
-    webhook_give_up: Duration as Duration by duration = seconds(86_400),
+    webhook_give_up: Duration as Duration = seconds(86_400),
 }
 
 impl Limits {

@@ -10,12 +10,12 @@ use crate::Agent;
 pub(crate) const OWN_PATHS: [&str; 4] =
     ["/agents", "/relay", "/.well-known/jwks.json", "/.well-known/oauth-protected-resource"];
 
-type Table = HashMap<String, Arc<Agent>>;
+type AgentsByPath = HashMap<String, Arc<Agent>>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Mounts {
-    by_host: HashMap<String, Table>,
-    any_host: Table,
+    by_host: HashMap<String, AgentsByPath>,
+    any_host: AgentsByPath,
     longest: usize,
 }
 

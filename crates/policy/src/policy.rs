@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use gate_identity::{ClientTrust, Secret};
 
 use crate::directory::Directory;
-use crate::load::written::Settings;
+use crate::load::written::WrittenSettings;
 use crate::mounts::Mounts;
 use crate::rates::RateLimit;
 use crate::rules::Rule;
@@ -51,7 +51,7 @@ pub struct Policy {
     /// Nothing in a check, which reads no certificate.
     pub(crate) client_trust: Option<ClientTrust>,
     pub(crate) seal_sources: Vec<String>,
-    pub(crate) written: BTreeMap<String, Settings>,
+    pub(crate) written: BTreeMap<String, WrittenSettings>,
     pub(crate) agents_by_name: HashMap<Arc<str>, Arc<Agent>>,
     pub(crate) mounts: Mounts,
     pub(crate) directory: Directory,

@@ -41,7 +41,7 @@ impl Selection {
 
 /// A rule or rate limit, with whom and what it is about.
 #[derive(Debug)]
-pub(crate) struct Entry<T> {
+pub(crate) struct ScopedEntry<T> {
     pub(crate) callers: Selection,
     pub(crate) agents: Selection,
     pub(crate) item: T,
@@ -49,12 +49,12 @@ pub(crate) struct Entry<T> {
 
 #[derive(Debug)]
 pub(crate) struct Scoped<T> {
-    pub(crate) entries: Vec<Entry<T>>,
+    pub(crate) entries: Vec<ScopedEntry<T>>,
     filed: HashMap<(usize, usize), SmallVec<[usize; 2]>>,
 }
 
 impl<T> Scoped<T> {
-    pub(crate) fn new(entries: Vec<Entry<T>>) -> Self {
+    pub(crate) fn new(entries: Vec<ScopedEntry<T>>) -> Self {
         let mut filed: HashMap<_, SmallVec<_>> = HashMap::default();
         for (index, entry) in entries.iter().enumerate() {
             let (callers, mut agents) = (entry.callers.keys(), entry.agents.keys());
@@ -77,7 +77,7 @@ impl<T> Scoped<T> {
         &self,
         callers: impl Iterator<Item = usize>,
         agent: Option<usize>,
-    ) -> impl Iterator<Item = &Entry<T>> {
+    ) -> impl Iterator<Item = &ScopedEntry<T>> {
         let mut found = SmallVec::<[usize; 8]>::new();
         for caller in callers.chain([ANY]) {
             for agent in agent.into_iter().chain([ANY]) {

@@ -32,7 +32,7 @@ pub(crate) struct Options {
 }
 
 /// The API keys of the policy's two callers.
-struct Keys {
+struct DemoKeys {
     payments: String,
     batch: String,
 }
@@ -73,7 +73,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<(), Failure
 }
 
 /// Writes the policy, its schemas and new certificates, and makes the callers' keys.
-fn write_files(folder: &Path, agent_port: u16) -> Result<Keys, Failure> {
+fn write_files(folder: &Path, agent_port: u16) -> Result<DemoKeys, Failure> {
     let (main, admin) = (free_port(8443)?, free_port(9901)?);
     let port = |listener: &TcpListener| listener.local_addr().map(|address| address.port().to_string());
     let ports = [(":8443", port(&main)?), (":9901", port(&admin)?), (":9000", agent_port.to_string())];
@@ -87,7 +87,7 @@ fn write_files(folder: &Path, agent_port: u16) -> Result<Keys, Failure> {
         policy = policy.replace(&digit.repeat(64), &digest.to_string());
         Ok(str::from_utf8(key.expose())?.to_owned())
     };
-    let keys = Keys { payments: key_in_place_of("1")?, batch: key_in_place_of("2")? };
+    let keys = DemoKeys { payments: key_in_place_of("1")?, batch: key_in_place_of("2")? };
 
     let (authority, mut new) = Authority::in_folder(folder)?;
     new.extend(authority.server(&LOCAL_HOSTS.map(String::from), LEAF_DAYS)?);
@@ -106,7 +106,7 @@ fn invite(
     out: &mut impl Write,
     url: &str,
     folder: &Path,
-    keys: &Keys,
+    keys: &DemoKeys,
     admin: Option<std::net::SocketAddr>,
 ) -> std::io::Result<()> {
     let folder = folder.display();

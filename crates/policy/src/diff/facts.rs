@@ -6,7 +6,7 @@ use gate_protocol::Operation;
 use serde::Serialize;
 
 use crate::directory::{ClaimMatch, EndUser, Group};
-use crate::grid::Access;
+use crate::grid::AllowedCalls;
 use crate::{Issuer, Ownership, Policy};
 
 /// What is added to and removed from one subject.
@@ -42,7 +42,7 @@ pub(super) fn compare(facts: fn(&Policy) -> Facts, old: &Policy, new: &Policy) -
 }
 
 pub(super) fn access(policy: &Policy) -> Facts {
-    let facts = |Access { name, caller, agent, permits }: Access| {
+    let facts = |AllowedCalls { name, caller, agent, permits }: AllowedCalls| {
         let mut facts = Vec::new();
         for (action, permit) in &permits {
             let terms = permit.terms(*action);

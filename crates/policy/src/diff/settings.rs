@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::load::written::{Settings, Written};
+use crate::load::written::{Written, WrittenSettings};
 use crate::{Policy, visible};
 
 pub(super) fn between(old: &Policy, new: &Policy) -> Vec<String> {
-    let (mut lines, nothing) = (Vec::new(), Settings::new());
+    let (mut lines, nothing) = (Vec::new(), WrittenSettings::new());
     for subject in old.written.keys().chain(new.written.keys()).collect::<BTreeSet<_>>() {
         let Some(after) = new.written.get(subject) else {
             lines.push(format!("{subject} is removed"));

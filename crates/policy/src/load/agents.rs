@@ -12,7 +12,7 @@ use url::Url;
 use super::contracts::ContractLoader;
 use super::keys::{self, agent, card, credential, endpoints, origin, webhooks};
 use super::mounts::{self, Mount};
-use super::names::{Definition, Names};
+use super::names::{Definition, Definitions};
 use super::reader::{Reader, Report};
 use super::scalars::is_loopback;
 use super::yaml::Node;
@@ -21,7 +21,12 @@ use crate::{
     Action, Agent, CardTrust, Credential, Endpoint, Exposure, Limits, Listen, Origins, Owner, Ownership,
 };
 
-pub(super) fn read(reader: &Reader, names: &Names, listen: &Listen, limits: &Limits) -> Vec<Arc<Agent>> {
+pub(super) fn read(
+    reader: &Reader,
+    names: &Definitions,
+    listen: &Listen,
+    limits: &Limits,
+) -> Vec<Arc<Agent>> {
     let mut contracts = ContractLoader::new(reader);
     let mounted = names.list.iter().zip(mounts::read(reader, &names.list, listen)).enumerate();
     let agent = |(index, (Definition { name, body, .. }, Mount { host, path, public_url })): (

@@ -10,13 +10,18 @@ use serde_json::Value;
 use super::agents::{owner, reply_parts, webhooks};
 use super::headers;
 use super::keys::{api_key, caller, jwt, mtls, on_behalf_of};
-use super::names::{Definition, Names};
+use super::names::{Definition, Definitions};
 use super::reader::{Reader, Report};
 use super::yaml::{At, Node};
 use crate::directory::{ApiKey, CertificateMatch, ClaimMatch, EndUser, Group, TokenMatch};
 use crate::{Owner, Tls};
 
-pub(super) fn read(reader: &Reader, names: &Names, issuers: &Names, tls: &Tls) -> Vec<Arc<Group>> {
+pub(super) fn read(
+    reader: &Reader,
+    names: &Definitions,
+    issuers: &Definitions,
+    tls: &Tls,
+) -> Vec<Arc<Group>> {
     let mut digests = HashMap::default();
     let group = |(index, Definition { name, key, body }): (usize, &Definition)| {
         if body.text().is_none()
@@ -54,7 +59,7 @@ pub(super) fn read(reader: &Reader, names: &Names, issuers: &Names, tls: &Tls) -
     names.list.iter().enumerate().map(group).collect()
 }
 
-fn token_match(reader: &Reader, section: &Node, issuers: &Names) -> TokenMatch {
+fn token_match(reader: &Reader, section: &Node, issuers: &Definitions) -> TokenMatch {
     if let Some((key, _)) = section.entry(jwt::CLAIMS).filter(|(_, claims)| claims.entries().is_empty()) {
         Report::error(key.at, "`claims` names no claim")
             .help("leave it out to admit every token of the issuer")

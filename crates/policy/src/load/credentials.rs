@@ -3,11 +3,11 @@
 use super::headers;
 use super::keys::{credential, header, oauth};
 use super::reader::Reader;
-use super::shape::Key;
 use super::yaml::Node;
+use crate::shape::PolicyKey;
 use crate::{ClientCertificate, Credential, OAuthClient};
 
-const IN_HEADERS: [Key; 4] =
+const IN_HEADERS: [PolicyKey; 4] =
     [credential::BEARER, credential::HEADER, credential::OAUTH, credential::EXCHANGE];
 
 pub(super) fn read(reader: &Reader, section: Option<&Node>) -> (Credential, Option<ClientCertificate>) {

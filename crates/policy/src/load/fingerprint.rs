@@ -8,17 +8,17 @@ use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, CertificateRevocationListDer};
 
 use super::reader::{decode, read_file};
-use super::shape::Content;
 use crate::Agent;
+use crate::shape::FileKind;
 
 /// Nothing if the file cannot be read here, since it may be mounted only where the gateway runs.
-pub(super) fn of(path: &Path, content: Content, agent: Option<&Agent>) -> Option<blake3::Hash> {
+pub(super) fn of(path: &Path, content: FileKind, agent: Option<&Agent>) -> Option<blake3::Hash> {
     let text = || path.is_file().then(|| decode(&read_file(path).ok()?))?;
     match content {
-        Content::Certificates => of_pem::<CertificateDer>(&text()?),
-        Content::RevocationLists => of_pem::<CertificateRevocationListDer>(&text()?),
-        Content::PublicKeys => Some(of_set(KeySet::parse(text()?.as_bytes()).ok()?.descriptions())),
-        Content::Schema => {
+        FileKind::Certificates => of_pem::<CertificateDer>(&text()?),
+        FileKind::RevocationLists => of_pem::<CertificateRevocationListDer>(&text()?),
+        FileKind::PublicKeys => Some(of_set(KeySet::parse(text()?.as_bytes()).ok()?.descriptions())),
+        FileKind::Schema => {
             let contracts = &agent?.contracts;
             let artifacts =
                 contracts.artifacts.iter().flat_map(|all| &all.entries).map(|entry| &entry.contract);

@@ -5,19 +5,19 @@ use serde_json::{Map, Value as Json, json};
 
 use super::keys::{root, secret};
 use super::reader::{Reader, Report, suggests_secret};
-use super::shape::{Key, Shape};
 use super::yaml::{Node, Value};
 use crate::diagnostic::nearest;
+use crate::shape::{PolicyKey, Shape};
 
 /// Checks a file's top level, where keys that begin with `x-` are free to hold anchors.
-pub(super) fn check_file(reader: &Reader, file: &Node, keys: &[Key], reported: fn(&str) -> bool) {
+pub(super) fn check_file(reader: &Reader, file: &Node, keys: &[PolicyKey], reported: fn(&str) -> bool) {
     match file.value {
         Value::Map(_) => check_keys(reader, file, keys, &|name| name.starts_with("x-") || reported(name)),
         _ => reader.error(file, "a policy file is a map of keys such as `agents:` and `rules:`"),
     }
 }
 
-fn check_keys(reader: &Reader, section: &Node, keys: &[Key], free: &dyn Fn(&str) -> bool) {
+fn check_keys(reader: &Reader, section: &Node, keys: &[PolicyKey], free: &dyn Fn(&str) -> bool) {
     let names = || keys.iter().map(|key| key.name);
     let mut misspelt = Vec::new();
     for (name, value) in section.entries() {
@@ -28,7 +28,7 @@ fn check_keys(reader: &Reader, section: &Node, keys: &[Key], free: &dyn Fn(&str)
             None => {
                 // Nobody knows what an unknown key holds, unless it is a slip for a harmless one.
                 let meant = nearest(written, names());
-                let is_harmless = |key: &Key| Some(key.name) == meant && !key.shape.holds_secret();
+                let is_harmless = |key: &PolicyKey| Some(key.name) == meant && !key.shape.holds_secret();
                 if suggests_secret(written) || !keys.iter().any(is_harmless) {
                     reader.conceal(value);
                 }
@@ -126,8 +126,8 @@ pub fn json_schema() -> Json {
     })
 }
 
-fn properties(keys: &[Key], at: &str) -> Map<String, Json> {
-    let described = |key: &Key| {
+fn properties(keys: &[PolicyKey], at: &str) -> Map<String, Json> {
+    let described = |key: &PolicyKey| {
         let mut schema = Map::from_iter([("description".to_owned(), key.about.into())]);
         schema.extend(
             describe(key.shape, &format!("{at}/properties/{}", key.name))

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use gate_identity::TokenRules;
 
 use super::keys::{introspection, issuer, revoked};
-use super::names::{Definition, Names};
+use super::names::{Definition, Definitions};
 use super::reader::{Reader, Report};
 use super::yaml::Node;
 use crate::{Introspection, Issuer, KeySource, Revoked};
@@ -16,7 +16,7 @@ const REFRESH: Duration = Duration::from_secs(300);
 const MAX_STALE: Duration = Duration::from_secs(86_400);
 const INTROSPECTION_CACHE: Duration = Duration::from_secs(30);
 
-pub(super) fn read(reader: &Reader, names: &Names) -> Vec<Issuer> {
+pub(super) fn read(reader: &Reader, names: &Definitions) -> Vec<Issuer> {
     let mut by_iss = HashMap::default();
     let mut introspecting = None;
     for Definition { body, .. } in &names.list {

@@ -3,21 +3,21 @@
 //! Each section is a module with a constant for each key. The loader reads only through those, so a
 //! misspelt key does not compile, and `diff` compares every key that does not say otherwise.
 
-use super::shape::Compared::{AsLoaded, Never, Privately, WithFirstApart};
-use super::shape::Content::{Certificates, PublicKeys, RevocationLists, Schema};
-use super::shape::Shape::{
+use crate::Limits;
+use crate::shape::Compared::{AsLoaded, Never, Privately, WithFirstApart};
+use crate::shape::FileKind::{Certificates, PublicKeys, RevocationLists, Schema};
+use crate::shape::Shape::{
     self, Any, Count, Delay, Duration, Either, File, Flag, List, Named, Rate, Secret, Section, Several, Size,
     Text, Word,
 };
-use super::shape::{Key, optional, required};
-use crate::Limits;
+use crate::shape::{PolicyKey, optional, required};
 
 macro_rules! sections {
     ($($section:ident { $($name:ident = $key:expr;)* })*) => {$(
         pub(super) mod $section {
             use super::*;
-            $(pub(crate) const $name: Key = $key;)*
-            pub(crate) const ALL: &[Key] = &[$($name),*];
+            $(pub(crate) const $name: PolicyKey = $key;)*
+            pub(crate) const ALL: &[PolicyKey] = &[$($name),*];
         }
     )*};
 }
@@ -26,34 +26,36 @@ const TEXTS: Shape = Several(&Text);
 const REPLY_PARTS: Shape = List(&Word(&["progress", "history", "metadata"]));
 
 // Keys that several sections have.
-pub(super) const MODE: Key = optional(
+pub(super) const MODE: PolicyKey = optional(
     "mode",
     Word(&["enforce", "observe"]),
     "`observe` records what would be refused, and lets it through.",
 )
 .or("enforce");
-pub(super) const CA: Key =
+pub(super) const CA: PolicyKey =
     optional("ca", File(Certificates), "A PEM file with a private authority for the server's certificate.");
-pub(super) const CERT: Key = required("cert", Text, "A PEM file with the certificate chain.");
-pub(super) const KEY: Key = required("key", Text, "A PEM file with the private key.").compared(Privately);
-pub(super) const CLIENT_ID: Key = required("client_id", Text, "The gateway's client id.");
-pub(super) const CLIENT_SECRET: Key = required("client_secret", Secret, "The gateway's client secret.");
-pub(super) const OWNER: Key = optional(
+pub(super) const CERT: PolicyKey = required("cert", Text, "A PEM file with the certificate chain.");
+pub(super) const KEY: PolicyKey =
+    required("key", Text, "A PEM file with the private key.").compared(Privately);
+pub(super) const CLIENT_ID: PolicyKey = required("client_id", Text, "The gateway's client id.");
+pub(super) const CLIENT_SECRET: PolicyKey = required("client_secret", Secret, "The gateway's client secret.");
+pub(super) const OWNER: PolicyKey = optional(
     "owner",
     Word(&["principal", "caller"]),
     "`caller` shares tasks among all principals of a caller.",
 )
 .or("principal");
-pub(super) const SCHEMA: Key = optional("schema", File(Schema), "A JSON Schema file, in JSON or YAML.");
-pub(super) const MEDIA_TYPES: Key =
+pub(super) const SCHEMA: PolicyKey = optional("schema", File(Schema), "A JSON Schema file, in JSON or YAML.");
+pub(super) const MEDIA_TYPES: PolicyKey =
     optional("media_types", List(&Text), "Types that pass as they are, such as `text/plain` or `image/*`.")
         .or("[]");
-pub(super) const MAX_SIZE: Key = optional("max_size", Size, "The most that the parts may hold together.");
-pub(super) const FILE_HOSTS: Key =
+pub(super) const MAX_SIZE: PolicyKey =
+    optional("max_size", Size, "The most that the parts may hold together.");
+pub(super) const FILE_HOSTS: PolicyKey =
     optional("file_hosts", TEXTS, "Hosts or origins on which linked files may be. Default: any.");
 
 /// What an included file may hold.
-pub(super) const INCLUDED: &[Key] = &[
+pub(super) const INCLUDED: &[PolicyKey] = &[
     optional("version", Count, "The version of this file's format."),
     root::ISSUERS,
     root::CALLERS,

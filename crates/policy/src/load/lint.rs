@@ -7,7 +7,7 @@ use super::reader::Report;
 use super::rules::Defined;
 use super::yaml::Node;
 use crate::rules::Rule;
-use crate::scope::{Entry, Selection};
+use crate::scope::{ScopedEntry, Selection};
 use crate::{Action, Caller, Policy};
 
 /// A rule that is denied on this many agents is assumed to apply on some other, to keep loading linear.
@@ -107,7 +107,7 @@ fn mark(flags: &mut [bool], indices: impl Iterator<Item = usize>) {
 }
 
 /// Whether something that `entry` allows this caller survives the rules that deny.
-fn gives_access(policy: &Policy, entry: &Entry<Rule>, caller: usize) -> bool {
+fn gives_access(policy: &Policy, entry: &ScopedEntry<Rule>, caller: usize) -> bool {
     let Some(caller) = alone(policy, caller) else { return false };
     let agents = entry.agents.indices(policy.agents.len()).filter_map(|index| policy.agents.get(index));
     agents.enumerate().any(|(tried, agent)| {
@@ -119,7 +119,7 @@ fn gives_access(policy: &Policy, entry: &Entry<Rule>, caller: usize) -> bool {
 }
 
 /// The key by which `entry` limits skills, if another rule lifts that limit.
-fn overridden_key(policy: &Policy, entry: &Entry<Rule>) -> Option<&'static str> {
+fn overridden_key(policy: &Policy, entry: &ScopedEntry<Rule>) -> Option<&'static str> {
     let Rule { allow, grant, .. } = &entry.item;
     grant.show_skills.as_ref()?;
     let on_agent = |caller: &Caller, agent: usize| {

@@ -22,18 +22,16 @@ mod scalars;
 mod schemas;
 mod secrets;
 mod settings;
-pub(crate) mod shape;
 pub(crate) mod written;
-pub(crate) mod yaml;
+mod yaml;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use keys::{audit, root, telemetry};
-use names::Names;
-pub(crate) use reader::Reader;
-use reader::Report;
+use names::Definitions;
 pub use reader::decode;
+use reader::{Reader, Report};
 use rules::Defined;
 use samples::Test;
 use yaml::Node;
@@ -94,9 +92,9 @@ fn build(reader: &Reader, path: &Path, root: Node) -> Option<Policy> {
 
     let listen = settings::listen(reader, root.get(root::LISTEN).unwrap_or(root));
     let limits = settings::limits(reader, root.get(root::LIMITS));
-    let issuer_names = Names::gather(reader, &files, root::ISSUERS, "issuer");
-    let caller_names = Names::gather(reader, &files, root::CALLERS, "caller");
-    let agent_names = Names::gather(reader, &files, root::AGENTS, "agent");
+    let issuer_names = Definitions::gather(reader, &files, root::ISSUERS, "issuer");
+    let caller_names = Definitions::gather(reader, &files, root::CALLERS, "caller");
+    let agent_names = Definitions::gather(reader, &files, root::AGENTS, "agent");
     if caller_names.list.is_empty() {
         Report::error(
             root.entry(root::CALLERS).map_or(root.at, |(key, _)| key.at),

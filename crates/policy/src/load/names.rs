@@ -5,9 +5,9 @@ use gate_content::contract::Glob;
 use gate_sanitize::names::{mixes_scripts, skeleton};
 
 use super::reader::{Reader, Report};
-use super::shape::Key;
 use super::yaml::Node;
 use crate::scope::Selection;
+use crate::shape::PolicyKey;
 
 pub(super) struct Definition<'n> {
     pub(super) name: &'n str,
@@ -16,14 +16,14 @@ pub(super) struct Definition<'n> {
 }
 
 /// Definitions in the order of their names, so that nothing depends on the order of files.
-pub(super) struct Names<'n> {
+pub(super) struct Definitions<'n> {
     kind: &'static str,
     pub(super) list: Vec<Definition<'n>>,
 }
 
-impl<'n> Names<'n> {
+impl<'n> Definitions<'n> {
     /// Gathers the maps under `section`, whose entries are each a `kind`.
-    pub(super) fn gather(reader: &Reader, files: &'n [Node], section: Key, kind: &'static str) -> Self {
+    pub(super) fn gather(reader: &Reader, files: &'n [Node], section: PolicyKey, kind: &'static str) -> Self {
         let entries = files.iter().filter_map(|file| file.get(section)).flat_map(Node::entries);
         Self::new(reader, kind, entries.map(|(key, body)| (key, body)))
     }

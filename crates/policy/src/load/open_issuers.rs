@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::keys::caller;
-use super::names::Names;
+use super::names::Definitions;
 use super::reader::{Reader, Report};
 use crate::Issuer;
 use crate::directory::{ClaimMatch, Group, TokenMatch};
@@ -44,7 +44,7 @@ const PUBLIC_DOMAINS: &[&str] = &[
     "developer.gserviceaccount.com", "appspot.gserviceaccount.com", "co.uk", "com.au", "co.jp",
 ];
 
-pub(super) fn check(reader: &Reader, callers: &Names, groups: &[Arc<Group>], issuers: &[Issuer]) {
+pub(super) fn check(reader: &Reader, callers: &Definitions, groups: &[Arc<Group>], issuers: &[Issuer]) {
     for (definition, group) in callers.list.iter().zip(groups) {
         // A second credential keeps strangers out.
         let Some(jwt) = group.jwt.as_ref().filter(|_| group.keys.is_empty() && group.mtls.is_none()) else {

@@ -23,7 +23,7 @@ const MAX_HINTS: usize = 200;
 /// Lines longer than this, in bytes, are not quoted.
 const MAX_EXCERPT_LENGTH: usize = 1000;
 
-pub(crate) struct Reader {
+pub(super) struct Reader {
     pub(super) mode: Mode,
     documents: RefCell<Vec<(PathBuf, Rc<str>)>>,
     sources: RefCell<Vec<PathBuf>>,

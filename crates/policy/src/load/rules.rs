@@ -6,20 +6,20 @@ use foldhash::HashMap;
 use gate_protocol::Operation;
 
 use super::keys::{rate_limit, rule};
-use super::names::Names;
+use super::names::Definitions;
 use super::reader::{Reader, Report};
 use super::yaml::Node;
 use crate::rates::{RateLimit, digest};
 use crate::rules::{Actions, Grant, Rule};
-use crate::scope::{Entry, Scoped, Selection};
+use crate::scope::{Scoped, ScopedEntry, Selection};
 use crate::{Action, Agent, Per};
 
 /// What rules, rate limits and tests refer to.
 pub(super) struct Defined<'a> {
     pub(super) reader: &'a Reader,
-    pub(super) issuers: &'a Names<'a>,
-    pub(super) callers: &'a Names<'a>,
-    pub(super) agent_names: &'a Names<'a>,
+    pub(super) issuers: &'a Definitions<'a>,
+    pub(super) callers: &'a Definitions<'a>,
+    pub(super) agent_names: &'a Definitions<'a>,
     pub(super) agents: &'a [Arc<Agent>],
 }
 
@@ -35,7 +35,7 @@ impl Defined<'_> {
         self.check_names(sections, "rate limit");
         let mut repeats = HashMap::default();
         let entries = sections.iter().filter_map(|section| {
-            let Entry { callers, agents, item } =
+            let ScopedEntry { callers, agents, item } =
                 self.entry(section, |agents| self.rate_limit(section, agents, &mut repeats));
             let item = item?;
             if callers.indices(self.callers.list.len()).all(|caller| item.except.contains(caller))
@@ -47,7 +47,7 @@ impl Defined<'_> {
                 )
                 .to(self.reader);
             }
-            Some(Entry { callers, agents, item })
+            Some(ScopedEntry { callers, agents, item })
         });
         Scoped::new(entries.collect())
     }
@@ -56,12 +56,12 @@ impl Defined<'_> {
         let named = sections.iter().filter_map(|section| {
             Some((section.get(rule::NAME).filter(|name| name.text().is_some())?, *section))
         });
-        Names::new(self.reader, kind, named);
+        Definitions::new(self.reader, kind, named);
     }
 
-    fn entry<T>(&self, section: &Node, item: impl FnOnce(&Selection) -> T) -> Entry<T> {
+    fn entry<T>(&self, section: &Node, item: impl FnOnce(&Selection) -> T) -> ScopedEntry<T> {
         let agents = self.agent_names.select(self.reader, section.get(rule::AGENTS));
-        Entry {
+        ScopedEntry {
             callers: self.callers.select(self.reader, section.get(rule::CALLERS)),
             item: item(&agents),
             agents,

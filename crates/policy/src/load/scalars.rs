@@ -8,9 +8,9 @@ use http::HeaderName;
 use url::{Host, Url};
 
 use super::reader::{Reader, Report};
-use super::shape::Key;
 use super::yaml::Node;
 use crate::Rate;
+use crate::shape::{PolicyKey, Quantity, Shape};
 
 /// Far enough for any setting, and near enough that adding it to a clock cannot overflow.
 const MAX_TIME: Duration = Duration::from_secs(10 * 366 * 86_400);
@@ -35,7 +35,7 @@ impl Reader {
     }
 
     /// The flag under `key`, which is off unless it is set.
-    pub(super) fn flag(&self, section: &Node, key: Key) -> bool {
+    pub(super) fn flag(&self, section: &Node, key: PolicyKey) -> bool {
         section.get(key).and_then(|node| self.boolean(node)).unwrap_or(false)
     }
 
@@ -48,17 +48,30 @@ impl Reader {
         self.scalar(node, "`true` or `false`", parse)
     }
 
-    pub(crate) fn number(&self, node: &Node) -> Option<usize> {
+    /// The value, if `shape` is that of a number, size, time or rate.
+    pub(super) fn quantity(&self, shape: Shape, node: &Node) -> Option<Quantity> {
+        match shape {
+            Shape::Number => self.number(node).map(Quantity::Number),
+            Shape::Count => self.count(node).map(Quantity::Count),
+            Shape::Size => self.size(node).map(Quantity::Size),
+            Shape::Duration => self.duration(node).map(Quantity::Duration),
+            Shape::Delay => self.delay(node).map(Quantity::Delay),
+            Shape::Rate => self.rate(node).map(Quantity::Rate),
+            _ => None,
+        }
+    }
+
+    fn number(&self, node: &Node) -> Option<usize> {
         self.scalar(node, "a whole number, in digits alone", |text| whole(text)?.try_into().ok())
     }
 
-    pub(crate) fn count(&self, node: &Node) -> Option<usize> {
+    pub(super) fn count(&self, node: &Node) -> Option<usize> {
         self.scalar(node, "a whole number above zero, in digits alone", |text| {
             whole(text).filter(|count| *count > 0)?.try_into().ok()
         })
     }
 
-    pub(crate) fn size(&self, node: &Node) -> Option<usize> {
+    pub(super) fn size(&self, node: &Node) -> Option<usize> {
         self.scalar(node, "a size above zero, such as `512 KiB` or `4 MiB`", |text| {
             // `4M` is binary to nginx and decimal to Kubernetes.
             let size: ByteSize =
@@ -67,17 +80,17 @@ impl Reader {
         })
     }
 
-    pub(crate) fn duration(&self, node: &Node) -> Option<Duration> {
+    pub(super) fn duration(&self, node: &Node) -> Option<Duration> {
         self.scalar(node, "a time above zero with a unit, such as `30s`, `5m` or `2h`", |text| {
             time(text).filter(|time| !time.is_zero())
         })
     }
 
-    pub(crate) fn delay(&self, node: &Node) -> Option<Duration> {
+    pub(super) fn delay(&self, node: &Node) -> Option<Duration> {
         self.scalar(node, "a time with a unit, such as `0s`, `30s` or `5m`", time)
     }
 
-    pub(crate) fn rate(&self, node: &Node) -> Option<Rate> {
+    pub(super) fn rate(&self, node: &Node) -> Option<Rate> {
         self.scalar(node, "a rate above zero, such as `10/s`, `60/min`, `100/5m` or `10000/day`", |text| {
             let (count, period) = text.split_once('/').or_else(|| text.split_once(" per "))?;
             let period = period.trim();
@@ -158,7 +171,7 @@ impl Reader {
     }
 
     /// The one of `keys` that `section` sets. It is an error to set several.
-    pub(super) fn choice<'n>(&self, section: &'n Node, keys: &[Key]) -> Option<(Key, &'n Node)> {
+    pub(super) fn choice<'n>(&self, section: &'n Node, keys: &[PolicyKey]) -> Option<(PolicyKey, &'n Node)> {
         let mut set = keys.iter().filter_map(|key| Some((*key, section.entry(*key)?)));
         let (first, (first_key, value)) = set.next()?;
         for (other, (key, _)) in set {
@@ -170,7 +183,7 @@ impl Reader {
     }
 
     /// As [`choice`](Self::choice), and it is an error to set none.
-    pub(super) fn one_of<'n>(&self, section: &'n Node, keys: &[Key]) -> Option<(Key, &'n Node)> {
+    pub(super) fn one_of<'n>(&self, section: &'n Node, keys: &[PolicyKey]) -> Option<(PolicyKey, &'n Node)> {
         let chosen = self.choice(section, keys);
         if chosen.is_none() && section.text().is_none() {
             let names: Vec<_> = keys.iter().map(|key| key.name).collect();

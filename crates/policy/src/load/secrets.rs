@@ -8,8 +8,8 @@ use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 use super::Mode;
 use super::keys::{self, secret};
 use super::reader::{Reader, Report};
-use super::shape::Key;
 use super::yaml::Node;
+use crate::shape::PolicyKey;
 
 impl Reader {
     /// The secret that `node` points to. It is empty after a fault, and in a check.
@@ -110,7 +110,7 @@ impl Reader {
 
 /// People paste the secret where its variable or file belongs, so only what looks like
 /// `AGENT_TOKEN` or `secrets/agent.txt` is repeated in messages.
-pub(super) fn is_plainly_a_name(kind: Key, name: &str) -> bool {
+pub(super) fn is_plainly_a_name(kind: PolicyKey, name: &str) -> bool {
     const MAX_WORD_LENGTH: usize = 15;
     let is_word = |word: &str, is_letter: fn(&u8) -> bool| {
         let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());

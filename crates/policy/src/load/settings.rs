@@ -182,7 +182,7 @@ pub(super) fn otlp(reader: &Reader, section: &Node) -> Option<Otlp> {
 }
 
 pub(super) fn limits(reader: &Reader, section: Option<&Node>) -> Limits {
-    let limits = Limits::read(reader, section);
+    let limits = Limits::from_settings(|key| reader.quantity(key.shape, section?.get(key)?));
     // HTTP/2 windows are 31 bits (RFC 9113, section 6.9.1), and hyper needs 8 KiB to buffer a request's head.
     let windows = 1..=(1 << 31) - 1;
     let ranges = [

@@ -10,13 +10,12 @@ use std::sync::Arc;
 use super::fingerprint;
 use super::keys::{agent, root, rule, secret};
 use super::reader::Reader;
-use super::shape::{Compared, Key, Shape};
 use super::yaml::Node;
-use crate::limits::Spell;
+use crate::shape::{Compared, PolicyKey, Shape};
 use crate::{Agent, Limits};
 
 /// The values under each dotted key.
-pub(crate) type Settings = BTreeMap<String, Vec<Written>>;
+pub(crate) type WrittenSettings = BTreeMap<String, Vec<Written>>;
 
 /// One value, or one item of a list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,8 +58,8 @@ pub(super) fn read(
     files: &[Node],
     agents: &[Arc<Agent>],
     limits: &Limits,
-) -> BTreeMap<String, Settings> {
-    let (mut subjects, mut own) = (BTreeMap::new(), Settings::new());
+) -> BTreeMap<String, WrittenSettings> {
+    let (mut subjects, mut own) = (BTreeMap::new(), WrittenSettings::new());
     let walk = Walk { reader, agent: None };
     for key in root::ALL.iter().filter(|key| key.compared != Compared::Never) {
         let kind = key.name.trim_end_matches('s').replace('_', " ");
@@ -95,8 +94,11 @@ pub(super) fn read(
             }
         }
     }
-    let limits = limits.spelt().into_iter();
-    own.extend(limits.map(|(key, value)| (format!("{}.{key}", root::LIMITS), vec![Written::plain(value)])));
+    let limits = limits.settings().into_iter();
+    own.extend(
+        limits
+            .map(|(key, value)| (format!("{}.{key}", root::LIMITS), vec![Written::plain(value.to_string())])),
+    );
     subjects.insert("policy".to_owned(), own);
     subjects
 }
@@ -118,13 +120,13 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn section(&self, path: &str, keys: &[Key], node: &Node) -> Settings {
+    fn section(&self, path: &str, keys: &[PolicyKey], node: &Node) -> WrittenSettings {
         keys.iter().filter_map(|key| Some(self.key(path, *key, node.get(*key)?))).flatten().collect()
     }
 
-    fn key(&self, parent: &str, key: Key, node: &Node) -> Settings {
+    fn key(&self, parent: &str, key: PolicyKey, node: &Node) -> WrittenSettings {
         if matches!(key.compared, Compared::AsLoaded | Compared::Never) {
-            return Settings::new();
+            return WrittenSettings::new();
         }
         let path = dotted(parent, key.name);
         let mut settings = self.value(&path, key.shape, node);
@@ -143,7 +145,7 @@ impl Walk<'_> {
         settings
     }
 
-    fn value(&self, path: &str, shape: Shape, node: &Node) -> Settings {
+    fn value(&self, path: &str, shape: Shape, node: &Node) -> WrittenSettings {
         let mut settings = match shape {
             Shape::Either(scalar, map) => {
                 self.value(path, if node.text().is_some() { *scalar } else { *map }, node)
@@ -154,7 +156,7 @@ impl Walk<'_> {
                 named(node).flat_map(|(name, node)| self.value(&dotted(path, name), *item, node)).collect()
             }
             Shape::List(item) | Shape::Several(item) => self.list(path, *item, node.items()),
-            _ => Settings::from([(path.to_owned(), vec![self.scalar(shape, node)])]),
+            _ => WrittenSettings::from([(path.to_owned(), vec![self.scalar(shape, node)])]),
         };
         // A section may mean something by being there, as `input: {}` does.
         if settings.is_empty() {
@@ -163,8 +165,8 @@ impl Walk<'_> {
         settings
     }
 
-    fn list(&self, path: &str, shape: Shape, items: &[Node]) -> Settings {
-        let (mut settings, mut values) = (Settings::new(), Vec::new());
+    fn list(&self, path: &str, shape: Shape, items: &[Node]) -> WrittenSettings {
+        let (mut settings, mut values) = (WrittenSettings::new(), Vec::new());
         let is_unique = |name: &String| {
             items.iter().filter(|item| item.string(rule::NAME).as_ref() == Some(name)).count() == 1
         };
@@ -201,16 +203,12 @@ impl Walk<'_> {
         let quiet = Reader::new(self.reader.mode);
         let spelt = match shape {
             Shape::Flag => quiet.boolean(node).map(|flag| flag.to_string()),
-            Shape::Number | Shape::Count => quiet.number(node).map(|number| number.spell()),
-            Shape::Size => quiet.size(node).map(|size| size.spell()),
-            Shape::Duration | Shape::Delay => quiet.delay(node).map(|time| time.spell()),
-            Shape::Rate => quiet.rate(node).map(|rate| rate.spell()),
             Shape::Any => {
                 let mut json = node.json();
                 json.sort_all_objects();
                 Some(json.to_string())
             }
-            _ => None,
+            _ => quiet.quantity(shape, node).map(|quantity| quantity.to_string()),
         };
         let written = Written::plain(spelt.unwrap_or_else(|| node.text().unwrap_or_default().to_owned()));
         let Shape::File(content) = shape else { return written };

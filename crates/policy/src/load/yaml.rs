@@ -9,7 +9,7 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle};
 use serde_json::Value as Json;
 
 use super::reader::{Reader, Report};
-use super::shape::{Key, Shape};
+use crate::shape::{PolicyKey, Shape};
 
 /// The most that a document may stand for once its aliases are written out, in values.
 const MAX_WEIGHT: usize = 2_000_000;
@@ -28,7 +28,7 @@ pub(super) struct At {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Node {
+pub(super) struct Node {
     pub(super) at: At,
     pub(super) value: Value,
     weight: usize,
@@ -48,11 +48,11 @@ pub(super) enum Value {
 }
 
 impl Node {
-    pub(crate) fn get(&self, key: Key) -> Option<&Self> {
+    pub(super) fn get(&self, key: PolicyKey) -> Option<&Self> {
         self.entry(key).map(|(_, value)| value)
     }
 
-    pub(super) fn entry(&self, key: Key) -> Option<&(Self, Self)> {
+    pub(super) fn entry(&self, key: PolicyKey) -> Option<&(Self, Self)> {
         self.entries().iter().find(|(name, _)| name.text() == Some(key.name))
     }
 
@@ -75,7 +75,7 @@ impl Node {
     }
 
     /// The items under `key`, if there is such a key.
-    pub(super) fn list(&self, key: Key) -> &[Self] {
+    pub(super) fn list(&self, key: PolicyKey) -> &[Self] {
         self.get(key).map_or(&[], Self::items)
     }
 
@@ -83,16 +83,16 @@ impl Node {
         if let Value::Scalar { text, .. } = &self.value { Some(text) } else { None }
     }
 
-    pub(super) fn string(&self, key: Key) -> Option<String> {
+    pub(super) fn string(&self, key: PolicyKey) -> Option<String> {
         self.get(key)?.text().map(str::to_owned)
     }
 
-    pub(super) fn strings(&self, key: Key) -> Vec<String> {
+    pub(super) fn strings(&self, key: PolicyKey) -> Vec<String> {
         self.list(key).iter().filter_map(Self::text).map(str::to_owned).collect()
     }
 
     /// Whether `key` is set to `word`.
-    pub(super) fn says(&self, key: Key, word: &str) -> bool {
+    pub(super) fn says(&self, key: PolicyKey, word: &str) -> bool {
         debug_assert!(matches!(key.shape, Shape::Word(words) if words.contains(&word)));
         self.get(key).and_then(Self::text) == Some(word)
     }

@@ -11,13 +11,13 @@ pub(crate) static API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 static DPOP: HeaderName = HeaderName::from_static("dpop");
 
 /// An access token as it was sent.
-pub(crate) struct Shown<'a> {
+pub(crate) struct AccessToken<'a> {
     pub(crate) token: &'a [u8],
     /// The proof, if the scheme was `DPoP`.
     pub(super) proof: Option<&'a str>,
 }
 
-pub(crate) fn access_token(headers: &HeaderMap) -> Result<Option<Shown<'_>>, Refusal> {
+pub(crate) fn access_token(headers: &HeaderMap) -> Result<Option<AccessToken<'_>>, Refusal> {
     let Some(value) = only(headers, &AUTHORIZATION)? else { return Ok(None) };
     let mut words = value.as_bytes().splitn(2, |byte| *byte == b' ');
     let (scheme, token) = (words.next().unwrap_or_default(), words.next().unwrap_or_default().trim_ascii());
@@ -32,7 +32,7 @@ pub(crate) fn access_token(headers: &HeaderMap) -> Result<Option<Shown<'_>>, Ref
     if token.is_empty() {
         return Err(Reason::Unauthenticated.because("the token is empty"));
     }
-    Ok(Some(Shown { token, proof }))
+    Ok(Some(AccessToken { token, proof }))
 }
 
 pub(super) fn api_key(headers: &HeaderMap) -> Result<Option<KeyDigest>, Refusal> {

@@ -27,18 +27,18 @@ pub(super) struct Introspector {
     rules: Arc<TokenRules>,
     jwks: Arc<JwksCache>,
     /// By the token's hash. Refusals are kept too, so that a stale client costs the issuer little.
-    answers: ByteCache<blake3::Hash, Verdict>,
+    answers: ByteCache<blake3::Hash, CachedAnswer>,
     questions: Semaphore,
     suspect_questions: Semaphore,
 }
 
 #[derive(Clone)]
-struct Verdict {
+struct CachedAnswer {
     token: Result<Arc<Token>, CredentialError>,
     given: SystemTime,
 }
 
-impl MemorySize for Verdict {
+impl MemorySize for CachedAnswer {
     fn memory_size(&self) -> usize {
         self.token.as_ref().map_or(0, |token| token.memory_size())
     }
@@ -86,7 +86,7 @@ impl Introspector {
         self.settings.cache.max(MIN_RECHECK)
     }
 
-    async fn ask(&self, text: &str, suspect: bool, now: SystemTime) -> Result<Verdict, Refusal> {
+    async fn ask(&self, text: &str, suspect: bool, now: SystemTime) -> Result<CachedAnswer, Refusal> {
         let _permit = if suspect { &self.suspect_questions } else { &self.questions }.acquire().await;
         let Introspection { url, client_id, client_secret, .. } = &self.settings;
         let url = match url {
@@ -101,10 +101,10 @@ impl Introspector {
         let form = [("token", text), ("token_type_hint", "access_token")];
         let answer =
             self.jwks.fetcher.post_form(&url, login, &form).await.map_err(|error| self.unavailable(error))?;
-        Ok(Verdict { token: Token::introspected(answer, &self.rules, now).map(Arc::new), given: now })
+        Ok(CachedAnswer { token: Token::introspected(answer, &self.rules, now).map(Arc::new), given: now })
     }
 
-    fn is_fresh(&self, answer: &Verdict, now: SystemTime) -> bool {
+    fn is_fresh(&self, answer: &CachedAnswer, now: SystemTime) -> bool {
         time_between(now, answer.given) < self.settings.cache
     }
 

@@ -21,14 +21,14 @@ const REFETCH_PAUSE: Duration = Duration::from_secs(10);
 pub(super) struct JwksCache {
     issuer: Issuer,
     pub(super) fetcher: Fetcher,
-    keys: ArcSwapOption<Keys>,
+    keys: ArcSwapOption<FetchedKeys>,
     introspection_url: ArcSwapOption<Url>,
     /// Held during a fetch. It holds the time at which a caller last caused one.
     fetching: Arc<Mutex<Option<SystemTime>>>,
     failing: AtomicBool,
 }
 
-struct Keys {
+struct FetchedKeys {
     set: KeySet,
     /// Keys from a file have no age.
     fetched: Option<SystemTime>,
@@ -55,7 +55,7 @@ impl JwksCache {
         }
         let keys = match &issuer.keys {
             KeySource::File(json) => {
-                KeySet::parse(json).ok().map(|set| Arc::new(Keys { set, fetched: None }))
+                KeySet::parse(json).ok().map(|set| Arc::new(FetchedKeys { set, fetched: None }))
             }
             _ => earlier.and_then(|earlier| earlier.keys.load_full()),
         };
@@ -149,7 +149,7 @@ impl JwksCache {
             let json =
                 self.fetcher.get(url).await.map_err(|error| format!("fetching keys failed: {error}"))?;
             let set = KeySet::parse(&json).map_err(|error| error.to_string())?;
-            self.keys.store(Some(Arc::new(Keys { set, fetched: Some(SystemTime::now()) })));
+            self.keys.store(Some(Arc::new(FetchedKeys { set, fetched: Some(SystemTime::now()) })));
         }
         discovered.map(drop)
     }

@@ -21,13 +21,13 @@ const KEY_RECHECK: Duration = Duration::from_secs(10);
 
 pub(super) struct Tokens {
     /// By `iss`.
-    providers: HashMap<String, Arc<Provider>>,
+    providers: HashMap<String, Arc<TrustedIssuer>>,
     introspector: Option<Introspector>,
     /// By the whole text of the JWT.
     verified: ByteCache<Box<[u8]>, Verified>,
 }
 
-struct Provider {
+struct TrustedIssuer {
     rules: Arc<TokenRules>,
     jwks: Arc<JwksCache>,
     max_stale: Duration,
@@ -36,7 +36,7 @@ struct Provider {
 #[derive(Clone)]
 struct Verified {
     token: Arc<Token>,
-    provider: Arc<Provider>,
+    provider: Arc<TrustedIssuer>,
 }
 
 impl MemorySize for Verified {
@@ -55,7 +55,7 @@ impl Tokens {
             if let Some(settings) = &issuer.introspection {
                 introspector = Some(Introspector::new(settings, &rules, &jwks));
             }
-            let provider = Provider { rules, jwks, max_stale: issuer.max_stale };
+            let provider = TrustedIssuer { rules, jwks, max_stale: issuer.max_stale };
             providers.insert(issuer.rules.issuer.clone(), Arc::new(provider));
         }
         // Slow calls keep the previous policy alive, and its caches must not add to ours.
@@ -121,7 +121,7 @@ impl Tokens {
     }
 }
 
-impl Provider {
+impl TrustedIssuer {
     /// Runs `check` on the issuer's keys, and on fresh ones if it needs a key that is not among them.
     async fn with_keys<T>(
         &self,

@@ -33,7 +33,7 @@ const MAX_CACHE_BYTES: usize = 32 << 20;
 
 /// The exchanged tokens of all agents, by a hash of the client's id and the caller's token.
 #[derive(Clone)]
-pub(super) struct ExchangedTokens(Arc<ByteCache<blake3::Hash, Arc<Grant>>>);
+pub(super) struct ExchangedTokens(Arc<ByteCache<blake3::Hash, Arc<AgentToken>>>);
 
 impl Default for ExchangedTokens {
     fn default() -> Self {
@@ -44,7 +44,7 @@ impl Default for ExchangedTokens {
 pub(super) struct TokenClient {
     settings: OAuthClient,
     fetcher: Fetcher,
-    own: ArcSwapOption<Grant>,
+    own: ArcSwapOption<AgentToken>,
     /// Held while asking for our own token. It holds the latest failure.
     asking: Arc<Mutex<Option<FailedRequest>>>,
     /// Tells its exchanged tokens from those of every other client, past or present.
@@ -54,7 +54,7 @@ pub(super) struct TokenClient {
     distrusted: ArcSwapOption<SystemTime>,
 }
 
-pub(super) struct Grant {
+pub(super) struct AgentToken {
     pub(super) header: SecretHeader,
     /// This token alone. `header` also looks for the one before it, which may still be valid.
     alone: OwnSecrets,
@@ -75,9 +75,9 @@ struct TokenResponse {
     expires_in: Option<Value>,
 }
 
-impl MemorySize for Arc<Grant> {
+impl MemorySize for Arc<AgentToken> {
     fn memory_size(&self) -> usize {
-        size_of::<Grant>() + secret_size(&self.header.value)
+        size_of::<AgentToken>() + secret_size(&self.header.value)
     }
 }
 
@@ -101,7 +101,7 @@ impl TokenClient {
 
     /// The gateway's own token. Past half of its life it is renewed in the background, so calls
     /// wait only when there is none.
-    pub(super) async fn own(self: &Arc<Self>, now: SystemTime) -> Result<Arc<Grant>, Refusal> {
+    pub(super) async fn own(self: &Arc<Self>, now: SystemTime) -> Result<Arc<AgentToken>, Refusal> {
         let usable = || self.own.load_full().filter(|grant| self.is_usable(grant, now));
         if let Some(grant) = usable() {
             if time_between(now, grant.granted) > grant.lifetime / 2
@@ -122,7 +122,11 @@ impl TokenClient {
     }
 
     /// A token for the agent in exchange for the caller's. Calls with one token share one request.
-    pub(super) async fn exchanged(&self, subject: &[u8], now: SystemTime) -> Result<Arc<Grant>, Refusal> {
+    pub(super) async fn exchanged(
+        &self,
+        subject: &[u8],
+        now: SystemTime,
+    ) -> Result<Arc<AgentToken>, Refusal> {
         let key = blake3::Hasher::new().update(&self.id.to_le_bytes()).update(subject).finalize();
         match self.exchanged.0.get(&key).filter(|grant| self.is_usable(grant, now)) {
             Some(grant) => Ok(grant),
@@ -139,7 +143,7 @@ impl TokenClient {
     }
 
     /// The last tenth of a token's life is left for the way to the agent.
-    fn is_usable(&self, grant: &Grant, now: SystemTime) -> bool {
+    fn is_usable(&self, grant: &AgentToken, now: SystemTime) -> bool {
         time_between(now, grant.granted) < grant.lifetime - grant.lifetime / 10
             && self.distrusted.load().as_deref().is_none_or(|before| grant.granted >= *before)
     }
@@ -149,7 +153,7 @@ impl TokenClient {
         self: &Arc<Self>,
         mut asking: OwnedMutexGuard<Option<FailedRequest>>,
         now: SystemTime,
-    ) -> JoinHandle<Result<Arc<Grant>, Refusal>> {
+    ) -> JoinHandle<Result<Arc<AgentToken>, Refusal>> {
         let this = self.clone();
         tokio::spawn(async move {
             let outcome = this.request(vec![("grant_type", "client_credentials")], now).await;
@@ -173,7 +177,7 @@ impl TokenClient {
         key: blake3::Hash,
         subject: &[u8],
         now: SystemTime,
-    ) -> Result<Arc<Grant>, Refusal> {
+    ) -> Result<Arc<AgentToken>, Refusal> {
         self.exchanged.0.remove_if(&key, |grant| !self.is_usable(grant, now));
         let text = String::from_utf8_lossy(subject);
         let form = vec![
@@ -194,7 +198,7 @@ impl TokenClient {
         })
     }
 
-    async fn request(&self, grant: Vec<(&str, &str)>, now: SystemTime) -> Result<Grant, FetchError> {
+    async fn request(&self, grant: Vec<(&str, &str)>, now: SystemTime) -> Result<AgentToken, FetchError> {
         let OAuthClient {
             token_url,
             client_id,
@@ -220,7 +224,7 @@ impl TokenClient {
         let seconds =
             answer.expires_in.and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok()));
         let lifetime = seconds.map_or(ASSUMED_LIFETIME, Duration::from_secs).min(MAX_LIFETIME);
-        Ok(Grant { alone: header.presented.clone(), header, granted: now, lifetime })
+        Ok(AgentToken { alone: header.presented.clone(), header, granted: now, lifetime })
     }
 }
 

@@ -1,44 +1,47 @@
 //! What a key of the policy file is: its name, the shape of its value, and how `diff` compares it.
 
 use std::fmt;
+use std::time::Duration;
+
+use crate::Rate;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Key {
-    pub(super) name: &'static str,
-    pub(super) shape: Shape,
-    pub(super) about: &'static str,
-    pub(super) required: bool,
+pub(crate) struct PolicyKey {
+    pub(crate) name: &'static str,
+    pub(crate) shape: Shape,
+    pub(crate) about: &'static str,
+    pub(crate) required: bool,
     /// The value that means the same as leaving the key out, as `diff` spells it.
-    pub(super) default: Option<&'static str>,
-    pub(super) compared: Compared,
+    pub(crate) default: Option<&'static str>,
+    pub(crate) compared: Compared,
 }
 
-pub(crate) const fn optional(name: &'static str, shape: Shape, about: &'static str) -> Key {
+pub(crate) const fn optional(name: &'static str, shape: Shape, about: &'static str) -> PolicyKey {
     let default = if let Shape::Flag = shape { Some("false") } else { None };
-    Key { name, shape, about, required: false, default, compared: Compared::AsWritten }
+    PolicyKey { name, shape, about, required: false, default, compared: Compared::AsWritten }
 }
 
-pub(super) const fn required(name: &'static str, shape: Shape, about: &'static str) -> Key {
-    Key { required: true, ..optional(name, shape, about) }
+pub(crate) const fn required(name: &'static str, shape: Shape, about: &'static str) -> PolicyKey {
+    PolicyKey { required: true, ..optional(name, shape, about) }
 }
 
-impl Key {
-    pub(super) const fn or(self, default: &'static str) -> Self {
+impl PolicyKey {
+    pub(crate) const fn or(self, default: &'static str) -> Self {
         Self { default: Some(default), ..self }
     }
 
-    pub(super) const fn compared(self, compared: Compared) -> Self {
+    pub(crate) const fn compared(self, compared: Compared) -> Self {
         Self { compared, ..self }
     }
 }
 
-impl PartialEq for Key {
+impl PartialEq for PolicyKey {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for PolicyKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)
     }
@@ -46,7 +49,7 @@ impl fmt::Display for Key {
 
 /// How `diff` compares a key's values.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Compared {
+pub(crate) enum Compared {
     /// Whatever their spelling and order.
     AsWritten,
     /// Likewise, but without showing them, since a secret may have been pasted here.
@@ -61,7 +64,7 @@ pub(super) enum Compared {
 
 /// What a file holds.
 #[derive(Clone, Copy)]
-pub(crate) enum Content {
+pub(crate) enum FileKind {
     Certificates,
     RevocationLists,
     PublicKeys,
@@ -72,7 +75,7 @@ pub(crate) enum Content {
 pub(crate) enum Shape {
     Text,
     /// The path of a file that holds nothing secret.
-    File(Content),
+    File(FileKind),
     Flag,
     /// A whole number from zero.
     Number,
@@ -89,7 +92,7 @@ pub(crate) enum Shape {
     /// Any JSON.
     Any,
     /// A map with these keys.
-    Section(&'static [Key]),
+    Section(&'static [PolicyKey]),
     /// A map whose keys the author chooses.
     Named(&'static Shape),
     /// A list, or one value.
@@ -101,7 +104,7 @@ pub(crate) enum Shape {
 }
 
 impl Shape {
-    pub(super) fn holds_secret(self) -> bool {
+    pub(crate) fn holds_secret(self) -> bool {
         match self {
             Self::Secret => true,
             Self::Section(keys) => keys.iter().any(|key| key.shape.holds_secret()),
@@ -109,6 +112,26 @@ impl Shape {
                 item.holds_secret()
             }
             _ => false,
+        }
+    }
+}
+
+/// A value of the [`Shape`] of the same name. It displays in one spelling, however it was written.
+pub(crate) enum Quantity {
+    Number(usize),
+    Count(usize),
+    Size(usize),
+    Duration(Duration),
+    Delay(Duration),
+    Rate(Rate),
+}
+
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) | Self::Count(number) | Self::Size(number) => number.fmt(f),
+            Self::Duration(time) | Self::Delay(time) => humantime::format_duration(*time).fmt(f),
+            Self::Rate(rate) => rate.fmt(f),
         }
     }
 }
