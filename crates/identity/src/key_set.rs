@@ -26,15 +26,22 @@ impl KeySet {
     /// Reads a JWK set. Providers mix in keys for encryption and kinds that we do not know, so
     /// those are skipped (RFC 7517 §5).
     pub fn parse(json: &[u8]) -> Result<Self, KeyError> {
-        #[derive(Deserialize)]
-        struct Published {
-            keys: Vec<Value>,
-        }
-        // RFC 8259 §8.1 lets a reader ignore a byte order mark, and Windows tools write one.
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let published: Published = serde_json::from_slice(json).map_err(|_| KeyError::NotAKeySet)?;
-        let keys: Arc<[PublicKey]> = published.keys.iter().filter_map(PublicKey::from_jwk).collect();
+        let keys: Arc<[PublicKey]> = listed(json)?.iter().filter_map(PublicKey::from_jwk).collect();
         if keys.is_empty() { Err(KeyError::NoUsableKey) } else { Ok(Self(keys)) }
+    }
+
+    /// The places, from 1, of the keys that [`parse`](Self::parse) skips although they do not say
+    /// that they have another use.
+    pub fn unusable(json: &[u8]) -> Vec<usize> {
+        let is_unusable = |jwk: &Value| {
+            !matches!(jwk.get("use").and_then(Value::as_str), Some("enc" | "x509-svid"))
+                && PublicKey::from_jwk(jwk).is_none()
+        };
+        (1..)
+            .zip(listed(json).unwrap_or_default())
+            .filter(|(_, jwk)| is_unusable(jwk))
+            .map(|(place, _)| place)
+            .collect()
     }
 
     /// For each key, a text that differs whenever the key or its permitted use does.
@@ -131,6 +138,16 @@ impl PartialEq for PublicKey {
     fn eq(&self, other: &Self) -> bool {
         (&self.id, &self.algorithms, &self.thumbprint) == (&other.id, &other.algorithms, &other.thumbprint)
     }
+}
+
+fn listed(json: &[u8]) -> Result<Vec<Value>, KeyError> {
+    #[derive(Deserialize)]
+    struct Document {
+        keys: Vec<Value>,
+    }
+    // RFC 8259 §8.1 lets a reader ignore a byte order mark, and Windows tools write one.
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    serde_json::from_slice(json).map(|Document { keys }| keys).map_err(|_| KeyError::NotAKeySet)
 }
 
 /// The RFC 7638 thumbprint of a key, as it is spelt.

@@ -80,9 +80,20 @@ fn token_match(reader: &Reader, section: &Node, issuers: &Definitions) -> TokenM
     }
 }
 
-/// An unquoted `1234` or `true` matches the text as well, since providers write both.
+/// `1234` and `true` match as text and as JSON, however they are quoted, since providers write both.
 fn claim_values(list: &Node) -> Vec<Value> {
-    let mut values: Vec<_> = list.items().iter().flat_map(|node| [node.json(), node.text().into()]).collect();
+    let mut values = Vec::new();
+    for (node, text) in list.items().iter().filter_map(|node| Some((node, node.text()?))) {
+        values.push(text.into());
+        match (node.json(), text.parse::<Value>()) {
+            // YAML also spells it `True`.
+            (Value::Bool(flag), _) | (_, Ok(Value::Bool(flag))) => {
+                values.extend([flag.to_string().into(), flag.into()])
+            }
+            (_, Ok(number @ Value::Number(_))) => values.push(number),
+            _ => {}
+        }
+    }
     values.dedup();
     values
 }

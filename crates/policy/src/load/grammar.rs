@@ -108,6 +108,10 @@ fn check(reader: &Reader, key: &Node, node: &Node, shape: Shape) {
         (_, Value::Scalar { text, .. }) => {
             if gate_sanitize::findings(text).iter().any(|finding| !finding.kept) {
                 reader.error(node, format!("`{text}` has hidden characters"));
+            } else if !unicode_normalization::is_nfc(text) {
+                Report::warning(node.at, format!("`{text}` will not match the same text in its usual Unicode form (NFC)"))
+                    .help("its accents are separate characters, as in text copied from a macOS file name; type it again")
+                    .to(reader);
             }
         }
     }

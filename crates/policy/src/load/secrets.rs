@@ -104,6 +104,14 @@ impl Reader {
         let text = self.ok(node, &format!("cannot read `{}`", path.display()), self.read_text(&path))?;
         let keys =
             self.ok(node, &format!("cannot use `{}`", path.display()), KeySet::parse(text.as_bytes()))?;
+        for place in KeySet::unusable(text.as_bytes()) {
+            Report::warning(
+                node.at,
+                format!("key {place} of `{}` cannot verify signatures, so it is skipped", path.display()),
+            )
+            .help("check its `use`, `kty`, `crv` and `alg`, its size, and that it has no private part")
+            .to(self);
+        }
         Some((text.into_bytes(), keys))
     }
 }

@@ -223,3 +223,18 @@ fn a_scope_that_is_tested_as_a_claim_is_found_among_the_others() {
     );
     assert_eq!(names(&policy, &with_token(json!({ "scope": "openid guests" }))), Err(Reason::Forbidden));
 }
+
+#[test]
+fn quotes_and_case_do_not_change_what_a_number_or_flag_matches() {
+    for (written, matching, other) in [
+        ("'1200'", [json!(1200), json!("1200")], json!(120)),
+        ("'true'", [json!(true), json!("true")], json!(false)),
+        ("True", [json!(true), json!("true")], json!("false")),
+        ("007", [json!("007"), json!(["007"])], json!(7)),
+    ] {
+        let policy =
+            policy(&format!("callers: {{ a: {{ jwt: {{ issuer: corp, claims: {{ x: {written} }} }} }} }}"));
+        let admits = |value: &Value| names(&policy, &with_token(json!({ "x": value }))).is_ok();
+        assert!(matching.iter().all(admits) && !admits(&other), "{written}");
+    }
+}

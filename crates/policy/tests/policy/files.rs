@@ -137,3 +137,17 @@ fn secrets_are_read_to_serve_and_not_to_check() {
         assert_refused(loading(secret, more, Mode::Serve), words);
     }
 }
+
+#[test]
+fn a_mistyped_key_and_decomposed_text_draw_warnings() {
+    let jwk = testing::Signer::new("ES256", "k").jwk();
+    let keys = ["sig", "enc", "SIG"].map(|purpose| testing::with(jwk.clone(), json!({ "use": purpose })));
+    let files = folder(&[("keys.json", &json!({ "keys": keys }).to_string())]);
+    let head = HEAD.replace(
+        "a2a-gate }",
+        "a2a-gate, jwks_file: keys.json, revoked: { subjects: [Jos\u{e9}, Zoe\u{308}] } }",
+    );
+    let said = load_text(&format!("{head}{ANYONE}"), files.path(), Mode::Check).unwrap().warnings.to_string();
+    assert!(said.contains("key 3 of") && !said.contains("key 2 of"), "{said}");
+    assert_eq!(said.matches("(NFC)").count(), 1);
+}
