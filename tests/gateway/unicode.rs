@@ -56,22 +56,90 @@ fn json_inside_a_string_is_cleaned_to_four_levels() {
 }
 
 #[test]
-fn files_are_cleaned_if_they_are_text_and_otherwise_left_alone() {
+fn files_are_cleaned_if_they_are_text() {
     let gate = Gate::start(json!({}));
     let hiding = "\u{FEFF}a\u{202E}b";
-    for media_type in
-        ["text/csv; charset=utf-8", "TEXT/plain", "application/json", "application/xml", "application/yaml"]
-    {
+    for media_type in [
+        "text/csv; charset=utf-8",
+        "TEXT/plain",
+        "application/json",
+        "application/xml",
+        "application/yaml",
+        "application/x-sh",
+        "application/sql",
+        "application/javascript",
+        "application/toml",
+    ] {
         assert_eq!(received(&gate, file(media_type, hiding)), file(media_type, "\u{FEFF}ab"));
     }
     let utf_16 =
         |words: &str| file("text/csv", Vec::from_iter(words.encode_utf16().flat_map(u16::to_le_bytes)));
-    for untouched in [file("image/png", hiding), file("text/csv", b"caf\xE9"), utf_16("\u{FEFF}café")] {
+    for untouched in [file("text/csv", b"caf\xE9"), utf_16("\u{FEFF}café")] {
         assert_eq!(received(&gate, untouched.clone()), untouched);
         assert_eq!(returned(&gate, untouched.clone()).parts(), [untouched]);
     }
     gate.refuses(INVALID_PARAMS, || gate.alice().send(&[utf_16(hiding)]));
     returned(&gate, utf_16(hiding)).is(INVALID_REPLY);
+}
+
+#[test]
+fn a_file_is_read_in_its_declared_charset() {
+    let gate = Gate::start(json!({}));
+    let utf_16 = |words: &str| {
+        file(
+            r#"text/csv; Charset="UTF-16BE""#,
+            Vec::from_iter(words.encode_utf16().flat_map(u16::to_be_bytes)),
+        )
+    };
+    for intact in [utf_16("Привет, Anna"), file("text/plain;charset=iso-2022-jp", b"\x1B$B@A5a\x1B(B")]
+    {
+        assert_eq!(received(&gate, intact.clone()), intact);
+        assert_eq!(returned(&gate, intact.clone()).parts(), [intact]);
+    }
+    let western = |bytes: &[u8]| file("text/csv; charset=windows-1252", bytes);
+    assert_eq!(received(&gate, western(b"caf\xE9\xADs")), western(b"caf\xE9s"));
+    for hiding in [utf_16("请\u{E0041}"), file("text/csv; charset=utf-8; charset=utf-16", "ab")] {
+        gate.refuses(INVALID_PARAMS, || gate.alice().send(std::slice::from_ref(&hiding)));
+        returned(&gate, hiding).is(INVALID_REPLY);
+    }
+}
+
+#[test]
+fn any_other_file_is_never_changed_and_is_refused_for_tags_and_overrides() {
+    let gate = Gate::start(json!({}));
+    // The tag lies across two of the blocks in which a file is decoded.
+    let tagged = format!("{}\u{E0041}", "a".repeat(766));
+    let untyped = |content: &[u8]| json!({ "raw": base64(content) });
+    let binary = [b"\x89PNG", tagged.as_bytes()].concat();
+    for intact in [untyped(b"a\xE2\x80\x8Bb\0\x1B"), untyped(&binary), file("image/png", &binary)] {
+        assert_eq!(received(&gate, intact.clone()), intact);
+        assert_eq!(returned(&gate, intact.clone()).parts(), [intact]);
+    }
+    let sloppy = json!({ "raw": format!(" {}", base64(&tagged)) });
+    for hiding in
+        [untyped(tagged.as_bytes()), file("message/rfc822", &tagged), file("image/png", "a\u{202E}b"), sloppy]
+    {
+        gate.refuses(INVALID_PARAMS, || gate.alice().send(std::slice::from_ref(&hiding)));
+        returned(&gate, hiding).is(INVALID_REPLY);
+    }
+}
+
+#[test]
+fn paths_separators_and_marks_keep_their_meaning() {
+    let gate = Gate::start(json!({}));
+    let intact = [
+        r#""C:\bin\tools\build.exe""#,
+        "10ABC\u{1D}21123",
+        "8=FIX.4.2\u{1}10=123\u{1}",
+        "א \u{200F}\u{200E}-1",
+    ];
+    let changed =
+        [(r#""\bpa\u200by""#, r#""\bpay""#), ("pa\u{1D}y", "pay"), ("ش\u{200E}\u{200C}ه", "ش\u{200C}ه")];
+    for (written, expected) in intact.map(|it| (it, it)).into_iter().chain(changed) {
+        assert_eq!(received(&gate, text(written)), text(expected));
+        assert_eq!(received(&gate, data(json!({ "a": written }))), data(json!({ "a": expected })));
+        assert_eq!(returned(&gate, text(written)).prose(), expected);
+    }
 }
 
 #[test]

@@ -40,9 +40,14 @@ fn clean_part(part: &str, cleaner: &mut Cleaner) -> Result<Value, Refusal> {
     let request = format!(
         r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{{"message":{{"parts":[{part}]}}}}}}"#
     );
-    let mut form = ReplyFormat::new(Dialect::new(version, Binding::JsonRpc));
-    let mut call =
-        Call::parse(Target::JsonRpc(Ok(version)), &[], request.as_bytes(), JsonLimits::default(), &mut form)?;
+    let mut format = ReplyFormat::new(Dialect::new(version, Binding::JsonRpc));
+    let mut call = Call::parse(
+        Target::JsonRpc(Ok(version)),
+        &[],
+        request.as_bytes(),
+        JsonLimits::default(),
+        &mut format,
+    )?;
     clean_call(&mut call, cleaner)?;
     let mut sent: Value = serde_json::from_slice(&call.encode(None)?.body).unwrap();
     Ok(sent.pointer_mut("/params/message/parts/0").unwrap().take())

@@ -51,7 +51,7 @@ impl ReplyFormat {
     /// The format of a webhook notification. Senders ignore the dialect of the call that `registered`
     /// the webhook, so the body decides.
     pub fn of_notification(json: &[u8], registered: Version, limits: JsonLimits) -> Result<Self, Refusal> {
-        let doc = Document::parse(json, limits).map_err(|error| Refusal::from(error).of_reply())?;
+        let doc = Document::parse_message(json, limits).map_err(|error| Refusal::from(error).of_reply())?;
         let has = |key| doc.member(NodeId::ROOT, key).is_some();
         let version = match registered {
             Version::V0_1 => Version::V0_1,
@@ -124,6 +124,33 @@ impl ReplyFormat {
             }
         };
         self.chunk(task, context, flags, artifact.as_bytes())
+    }
+
+    /// An event, as the agent would write it, that appends `text` to the artifact `key`.
+    pub fn text_event(
+        &self,
+        task: &str,
+        context: Option<&str>,
+        key: &str,
+        text: &str,
+        media_type: Option<&str>,
+    ) -> Vec<u8> {
+        let mut part = serde_json::Map::from_iter([("text".to_owned(), text.into())]);
+        let (name, value) = match self.dialect.flavor() {
+            JsonFlavor::V1 => ("mediaType", media_type),
+            JsonFlavor::V03Proto => ("mediaType", None),
+            JsonFlavor::V03JsonRpc => ("kind", Some("text")),
+            JsonFlavor::V01 => ("type", Some("text")),
+        };
+        part.extend(value.map(|value| (name.to_owned(), value.into())));
+        let parts = serde_json::json!([part]);
+        let artifact = match self.dialect.flavor() {
+            JsonFlavor::V01 => format!(r#"{{"index":{key},"append":true,"parts":{parts}}}"#),
+            JsonFlavor::V1 | JsonFlavor::V03JsonRpc | JsonFlavor::V03Proto => {
+                serde_json::json!({ "artifactId": key, "parts": parts }).to_string()
+            }
+        };
+        self.chunk(task, context, r#""append":true"#, artifact.as_bytes())
     }
 
     fn chunk(&self, task: &str, context: Option<&str>, flags: &str, artifact: &[u8]) -> Vec<u8> {

@@ -49,8 +49,9 @@ fn a_stream_state_of_format_1_is_read() {
     });
     let inner = json!({ "text": { "before": "a", "reach": 1, "held": "\u{200D}" } });
     let seam = json!({ "json": { "literal": { "object": true, "escape": "\\u20", "seam": inner } } });
+    // Seams are migrated, which the content crate tests.
+    serde_json::from_value::<StreamState>(json!({ "seams": { "report": seam } })).unwrap();
     assert_kept::<StreamState>(&json!({
-        "seams": { "report": seam },
         "assemblies": { "by_key": { "report": assembly }, "joined_late": true },
     }));
 }

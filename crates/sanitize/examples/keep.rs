@@ -4,7 +4,7 @@
 
 use std::error::Error;
 
-use gate_sanitize::{Class, Cleaner, Profile, Seam};
+use gate_sanitize::{Cleaner, Flow, Pieces, Profile, Seam, Tail};
 
 #[derive(serde::Deserialize)]
 struct Case {
@@ -19,7 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let Case { input } = serde_json::from_str(line)?;
         cases += 1;
         let whole = Cleaner::new(Profile::Strip).clean(&input)?;
-        if whole.is_some() || without_marks(&streamed(&input)?) != without_marks(&input) {
+        if whole.is_some() || streamed(&input)? != input {
             damaged += 1;
             eprintln!("{path}:{cases}: damaged: {}", input.escape_default());
         }
@@ -29,15 +29,11 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn streamed(text: &str) -> Result<String, Box<dyn Error>> {
-    let (mut cleaner, mut seam) = (Cleaner::new(Profile::Strip), Seam::default());
+    let (mut cleaner, mut seam, mut tail) = (Cleaner::new(Profile::Strip), Seam::default(), Tail::default());
     let mut output = String::new();
-    for piece in text.split_inclusive(|_| true) {
-        output += cleaner.clean_piece(&mut seam, piece, false)?.as_deref().unwrap_or(piece);
+    for piece in text.split_inclusive(|_| true).chain([""]) {
+        let flow = if piece.is_empty() { Flow::End } else { Flow::More };
+        output += &tail.read(Pieces::of(piece), flow, |step| cleaner.read(&mut seam, step))?.text;
     }
-    Ok(output + &cleaner.clean_piece(&mut seam, "", true)?.unwrap_or_default())
-}
-
-/// A stream loses a direction mark whose right-to-left text is still several pieces away.
-fn without_marks(text: &str) -> String {
-    text.replace(|c| Class::of(c) == Some(Class::Bidi), "")
+    Ok(output)
 }

@@ -2,8 +2,8 @@
 
 /// What a backslash introduces.
 pub(crate) enum Escape {
-    /// A character, and the length of its escape.
-    Char(char, usize),
+    /// A character.
+    Char(char),
     /// The text ends before the escape does.
     Unfinished,
     /// Half of a surrogate pair.
@@ -30,7 +30,7 @@ pub(crate) fn read(bytes: &[u8]) -> Escape {
         Some(b't') => '\t',
         Some(_) => return Escape::Unknown,
     };
-    Escape::Char(c, 2)
+    Escape::Char(c)
 }
 
 fn read_unicode(bytes: &[u8]) -> Escape {
@@ -38,34 +38,13 @@ fn read_unicode(bytes: &[u8]) -> Escape {
         return if starts_unit(bytes) { Escape::Unfinished } else { Escape::Unknown };
     };
     if let Some(c) = char::from_u32(first.into()) {
-        return Escape::Char(c, UNIT);
+        return Escape::Char(c);
     }
     let rest = bytes.get(UNIT..).unwrap_or_default();
     match unit(rest).and_then(|second| pair(first, second)) {
-        Some(c) => Escape::Char(c, 2 * UNIT),
+        Some(c) => Escape::Char(c),
         None if starts_unit(rest) => Escape::Unfinished,
         None => Escape::LoneSurrogate,
-    }
-}
-
-/// Writes `c` as it stands inside a literal. With `ascii`, all other characters are escaped too.
-pub(crate) fn write(c: char, ascii: bool, literal: &mut String) {
-    match c {
-        '"' | '\\' => literal.extend(['\\', c]),
-        '\n' => literal.push_str(r"\n"),
-        '\r' => literal.push_str(r"\r"),
-        '\t' => literal.push_str(r"\t"),
-        _ if c >= ' ' && (c.is_ascii() || !ascii) => literal.push(c),
-        _ => {
-            for &mut unit in c.encode_utf16(&mut [0; 2]) {
-                literal.push_str(r"\u");
-                literal.extend(
-                    [12, 8, 4, 0]
-                        .iter()
-                        .filter_map(|shift| char::from_digit(u32::from(unit >> shift & 15), 16)),
-                );
-            }
-        }
     }
 }
 

@@ -1,7 +1,10 @@
 //! Lists hidden characters for a person to look at.
 
 use crate::class::Class;
-use crate::sweep::Context;
+use crate::cleaner::Cleaner;
+use crate::profile::Profile;
+use crate::seam::Seam;
+use crate::tail::{Flow, Step};
 
 /// One hidden character in a text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,16 +29,15 @@ impl Finding {
 
 /// Every hidden character in `text`, in order. JSON escapes are not decoded.
 pub fn findings(text: &str) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for (start, hidden, verdict) in Context::default().gaps(text, true) {
-        findings.extend(hidden.char_indices().filter_map(|(at, character)| {
-            Some(Finding {
-                offset: start + at,
-                character,
-                class: Class::of(character)?,
-                kept: verdict.keeps(at),
-            })
-        }));
-    }
-    findings
+    let mut edits = Vec::new();
+    let step = Step { text, at: 0, flow: Flow::End, edits: &mut edits };
+    // `strip` refuses only JSON.
+    let _ = Cleaner::new(Profile::Strip).read(&mut Seam::of_prose(), step);
+    edits.sort_unstable_by_key(|edit| edit.range.start);
+    let finding = |(offset, character)| {
+        let class = Class::of(character)?;
+        let kept = edits.binary_search_by_key(&offset, |edit| edit.range.start).is_err();
+        Some(Finding { offset, character, class, kept })
+    };
+    text.char_indices().filter_map(finding).collect()
 }

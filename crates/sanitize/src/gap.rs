@@ -1,142 +1,179 @@
-//! What one run of hidden characters may keep: a flag's tail, or a selector and then a separator.
-
-use std::ops::Range;
+//! What `strip` keeps of a gap, which is a row of hidden characters between two visible ones.
 
 use serde::{Deserialize, Serialize};
 
 use crate::neighbours::{
     is_combining, is_emoji, is_mongolian_letter, is_unspaced, join_in_emoji, takes_joiners,
 };
+use crate::removals::{Found, Removals};
 
-const BLACK_FLAG: char = '\u{1F3F4}';
+pub(crate) const BLACK_FLAG: char = '\u{1F3F4}';
 const KEYCAP: char = '\u{20E3}';
 /// `gbeng`, `gbsct` and `gbwls` in tag characters, each with its terminator.
-const FLAG_TAILS: [&str; 3] = [
+pub(crate) const FLAG_TAILS: [&str; 3] = [
     "\u{E0067}\u{E0062}\u{E0065}\u{E006E}\u{E0067}\u{E007F}",
     "\u{E0067}\u{E0062}\u{E0073}\u{E0063}\u{E0074}\u{E007F}",
     "\u{E0067}\u{E0062}\u{E0077}\u{E006C}\u{E0073}\u{E007F}",
 ];
+const FLAG_TAIL_LENGTH: usize = 6;
 
-/// A run of hidden characters and its visible neighbours.
-pub(crate) struct Gap<'a> {
-    pub(crate) hidden: &'a str,
+/// The gap that the text so far ends in, which may be empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Gap {
+    /// The last visible character.
     pub(crate) before: Option<char>,
-    pub(crate) after: Option<char>,
-    pub(crate) stage: Stage,
+    stage: Stage,
+    /// Characters whose fate depends on what follows: part of a flag's tail, or one of each kind.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) waiting: Vec<Found>,
+    /// An earlier gap kept a field separator, so the text is a record.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_fields: bool,
 }
 
-/// How much of a gap went by in earlier pieces of the text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Stage {
-    /// None of it.
+enum Stage {
     #[default]
-    Fresh,
-    /// Its first character, so only a separator can still be kept.
-    Begun,
-    /// All that it may keep.
+    Empty,
+    /// All of the gap so far is the start of a flag's tail.
+    Flag,
+    /// A joiner or direction marks may still stay.
+    Open,
+    /// Nothing more may stay.
     Spent,
 }
 
-/// The fate of a gap's characters. Those that are neither kept nor held are removed.
-#[derive(Default)]
-pub(crate) struct Verdict {
-    /// The length of the flag tail or selector that is kept at the start.
-    pub(crate) head: usize,
-    pub(crate) separator: Range<usize>,
-    /// What must wait for the next piece: no more than one of each separator, or part of a flag tail.
-    pub(crate) held: String,
-    pub(crate) stage: Stage,
-}
-
-impl Verdict {
-    pub(crate) fn keeps(&self, offset: usize) -> bool {
-        offset < self.head || self.separator.contains(&offset)
-    }
-}
-
-impl Gap<'_> {
-    /// Judges a gap that is known to have ended.
-    pub(crate) fn judge(&self, mut near_right_to_left: impl FnMut() -> bool) -> Verdict {
-        let mut verdict = self.judge_head();
-        if verdict.stage != Stage::Spent {
-            let mut separators = self.hidden.char_indices();
-            if let Some((at, c)) = separators.find(|&(_, c)| self.separates(c, &mut near_right_to_left)) {
-                verdict.separator = at..at + c.len_utf8();
-                verdict.stage = Stage::Spent;
-            }
-        }
-        verdict
+impl Gap {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.stage == Stage::Empty
     }
 
-    /// Judges a gap at the end of a piece, keeping only what no continuation could remove.
-    pub(crate) fn judge_unfinished(&self, near_right_to_left: impl FnMut() -> bool) -> Verdict {
-        let fresh = self.stage == Stage::Fresh;
-        let starts_tail = |tail: &&str| tail.len() > self.hidden.len() && tail.starts_with(self.hidden);
-        if fresh && self.before == Some(BLACK_FLAG) && FLAG_TAILS.iter().any(starts_tail) {
-            return Verdict { held: self.hidden.to_owned(), ..Verdict::default() };
-        }
-        let mut verdict = self.judge_head();
-        if verdict.stage == Stage::Spent {
-            return verdict;
-        }
-        let as_keycap = Gap { after: Some(KEYCAP), ..*self }.judge_head();
-        if as_keycap.head > verdict.head {
-            verdict.held.extend(self.hidden.chars().next());
-            verdict.stage = Stage::Fresh;
-        } else {
-            // A following ASCII letter is the neighbour that lets the least through.
-            let at_worst = Gap { after: Some('a'), ..*self }.judge(near_right_to_left);
-            if at_worst.stage == Stage::Spent
-                && self.hidden.find(is_separator) == Some(at_worst.separator.start)
-            {
-                return at_worst;
-            }
-        }
-        for separator in self.hidden.chars().filter(|&c| is_separator(c)) {
-            if !verdict.held.contains(separator) {
-                verdict.held.push(separator);
-            }
-        }
-        verdict
-    }
-
-    fn judge_head(&self) -> Verdict {
-        let verdict = |head, stage| Verdict { head, stage, ..Verdict::default() };
-        let (Stage::Fresh, Some(before), Some(first)) = (self.stage, self.before, self.hidden.chars().next())
-        else {
-            return verdict(0, if self.stage == Stage::Spent { Stage::Spent } else { Stage::Begun });
-        };
-        if before == BLACK_FLAG
-            && let Some(tail) = FLAG_TAILS.iter().find(|&tail| self.hidden.starts_with(tail))
+    /// Takes the next hidden character. One that is neither removed nor left waiting stays.
+    pub(crate) fn push(&mut self, found: Found, removals: &mut Removals<'_>) {
+        let is_first = self.is_empty();
+        if (self.stage == Stage::Flag || is_first && self.before == Some(BLACK_FLAG))
+            && self.extend_flag(found)
         {
-            return verdict(tail.len(), Stage::Spent);
+            return;
         }
-        let selects = match first {
-            '\u{FE0E}' | '\u{FE0F}' => (!before.is_ascii() || self.after == Some(KEYCAP)) && is_emoji(before),
-            '\u{180B}'..='\u{180D}' | '\u{180F}' => is_mongolian_letter(before),
-            _ => false,
-        };
-        verdict(if selects { first.len_utf8() } else { 0 }, Stage::Begun)
+        if self.stage == Stage::Spent {
+            return removals.remove(found);
+        }
+        self.stage = Stage::Open;
+        self.remove_waiting(|c| is_field_separator(c) || c >= '\u{E0000}', removals);
+        let (c, before) = (found.c, self.before);
+        if is_first && selects(c, before, None) {
+            return;
+        }
+        if joins(c, before, None) && !self.waiting.iter().any(|earlier| is_joiner(earlier.c)) {
+            self.remove_waiting(is_direction_mark, removals);
+            self.stage = Stage::Spent;
+            return;
+        }
+        let may_lead = is_first && (is_field_separator(c) || selects(c, before, Some(KEYCAP)));
+        let is_new = self.waiting.iter().all(|earlier| earlier.c != c);
+        if may_lead || is_new && (is_joiner(c) || is_direction_mark(c)) {
+            self.waiting.push(found);
+        } else {
+            removals.remove(found);
+        }
     }
 
-    fn separates(&self, c: char, near_right_to_left: &mut impl FnMut() -> bool) -> bool {
-        let either = |test: fn(char) -> bool| self.before.is_some_and(test) || self.after.is_some_and(test);
-        let both = |test: fn(char) -> bool| self.before.is_some_and(test) && self.after.is_some_and(test);
-        match c {
-            '\u{200C}' => either(takes_joiners),
-            '\u{200D}' => {
-                either(takes_joiners) || self.before.zip(self.after).is_some_and(|(p, n)| join_in_emoji(p, n))
+    /// Decides what waits, given the next visible character. The direction marks that may stay go to `marks`.
+    ///
+    /// With no next character, the text may yet go on, and the gap with it.
+    pub(crate) fn close(
+        &mut self,
+        after: Option<char>,
+        removals: &mut Removals<'_>,
+        mut marks: impl FnMut(Found),
+    ) {
+        self.stage = match after {
+            Some(_) => Stage::Empty,
+            None if self.waiting.is_empty() => self.stage,
+            None => Stage::Spent,
+        };
+        let before = self.before;
+        let both = |test: fn(char) -> bool| before.is_some_and(test) && after.is_some_and(test);
+        let beside_digit = before.into_iter().chain(after).any(|c| c.is_ascii_digit());
+        let joiner = self.waiting.iter().map(|found| found.c).find(|&c| joins(c, before, after));
+        let mut room_for_marks = match after {
+            _ if joiner.is_some() || both(|c| c.is_ascii_alphabetic()) => 0,
+            // ICU writes one mark for the amount, and another to keep the sign on its left.
+            Some('-' | '+' | '\u{2212}') => 2,
+            _ => 1,
+        };
+        for found in self.waiting.drain(..) {
+            if is_direction_mark(found.c) && room_for_marks > 0 {
+                room_for_marks -= 1;
+                marks(found);
+            } else if is_field_separator(found.c)
+                && (beside_digit || self.has_fields && !both(char::is_alphabetic))
+            {
+                self.has_fields = true;
+            } else if joiner != Some(found.c) && !selects(found.c, before, after) {
+                removals.remove(found);
             }
-            '\u{200B}' => either(is_unspaced),
-            '\u{180E}' => both(is_mongolian_letter),
-            '\u{34F}' => both(is_combining),
-            '\u{200E}' | '\u{200F}' | '\u{61C}' => !both(|c| c.is_ascii_alphabetic()) && near_right_to_left(),
-            _ => false,
         }
+    }
+
+    /// Takes `found` if it continues the tail of a flag.
+    fn extend_flag(&mut self, found: Found) -> bool {
+        let length = self.waiting.len() + 1;
+        let so_far = || self.waiting.iter().chain([&found]).map(|it| it.c);
+        if !FLAG_TAILS.iter().any(|tail| tail.chars().take(length).eq(so_far())) {
+            return false;
+        }
+        if length == FLAG_TAIL_LENGTH {
+            self.waiting.clear();
+            self.stage = Stage::Spent;
+        } else {
+            self.waiting.push(found);
+            self.stage = Stage::Flag;
+        }
+        true
+    }
+
+    fn remove_waiting(&mut self, unwanted: fn(char) -> bool, removals: &mut Removals<'_>) {
+        self.waiting.extract_if(.., |found| unwanted(found.c)).for_each(|found| removals.remove(found));
     }
 }
 
-fn is_separator(c: char) -> bool {
-    matches!(c, '\u{200B}'..='\u{200F}' | '\u{180E}' | '\u{34F}' | '\u{61C}')
+/// Whether `c` is a variation selector that chooses a form of `before`.
+fn selects(c: char, before: Option<char>, after: Option<char>) -> bool {
+    before.is_some_and(|before| match c {
+        '\u{FE0E}' | '\u{FE0F}' => (!before.is_ascii() || after == Some(KEYCAP)) && is_emoji(before),
+        '\u{180B}'..='\u{180D}' | '\u{180F}' => is_mongolian_letter(before),
+        _ => false,
+    })
+}
+
+/// Whether `c` is a joiner that its neighbours are spelt with.
+fn joins(c: char, before: Option<char>, after: Option<char>) -> bool {
+    let either = |test: fn(char) -> bool| before.is_some_and(test) || after.is_some_and(test);
+    let both = |test: fn(char) -> bool| before.is_some_and(test) && after.is_some_and(test);
+    match c {
+        '\u{200C}' => either(takes_joiners),
+        '\u{200D}' => either(takes_joiners) || before.zip(after).is_some_and(|(p, n)| join_in_emoji(p, n)),
+        '\u{200B}' => either(is_unspaced),
+        '\u{180E}' => both(is_mongolian_letter),
+        '\u{34F}' => both(is_combining),
+        _ => false,
+    }
+}
+
+/// The characters that join letters or keep them apart.
+fn is_joiner(c: char) -> bool {
+    matches!(c, '\u{200B}'..='\u{200D}' | '\u{180E}' | '\u{34F}')
+}
+
+fn is_direction_mark(c: char) -> bool {
+    matches!(c, '\u{200E}' | '\u{200F}' | '\u{61C}')
+}
+
+/// FIX's separator, and the four of ASCII, which barcodes use.
+fn is_field_separator(c: char) -> bool {
+    matches!(c, '\u{1}' | '\u{1C}'..='\u{1F}')
 }

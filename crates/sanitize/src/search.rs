@@ -8,8 +8,8 @@ use std::ops::Range;
 use wide::u8x16;
 
 use crate::class::{is_hidden, is_undefined};
-use crate::cleaner::Profile;
 use crate::escape;
+use crate::profile::Profile;
 
 const LANES: usize = 16;
 /// Each lane also looks at the two bytes that follow it.

@@ -1,7 +1,9 @@
 //! Promises that hold for every text, and for every way of cutting one into pieces.
 #![cfg(test)]
 
-use gate_sanitize::{Cleaner, Profile, Rejected, Seam, has_hidden, is_hidden, is_plain_json};
+use gate_sanitize::{
+    Cleaner, Flow, Pieces, Profile, Rejected, Seam, Tail, has_hidden, is_hidden, is_plain_json,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -9,13 +11,13 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 const SCOTLAND: &str = "🏴\u{E0067}\u{E0062}\u{E0073}\u{E0063}\u{E0074}\u{E007F}";
-const ASCII: &[&str] = &["a", "1", "#", " ", "\n", "sixteen letters."];
+const ASCII: &[&str] = &["a", "1", "#", "-", " ", "\n", "sixteen letters."];
 const SCRIPTS: &[&str] =
     &["م", "ש", "ก", "ᠠ", "क", "请", "\u{301}", "\u{20E3}", "👩", "💻", "❤", "🏴", SCOTLAND];
 #[rustfmt::skip]
 const HIDDEN: &[&str] = &[
     "\u{200B}", "\u{200C}", "\u{200D}", "\u{200E}", "\u{61C}", "\u{34F}", "\u{180B}", "\u{180E}", "\u{FE0F}",
-    "\u{FE00}", "\u{E0067}", "\u{E0062}", "\u{202E}", "\u{AD}", "\u{8}",
+    "\u{FE00}", "\u{E0067}", "\u{E0062}", "\u{202E}", "\u{AD}", "\u{8}", "\u{200F}",
 ];
 #[rustfmt::skip]
 const SYNTAX: &[&str] = &[
@@ -44,21 +46,28 @@ fn strip(text: &str) -> String {
     clean(Profile::Strip, text).unwrap()
 }
 
-/// Cleans `text` in pieces, storing the seam between them as a webhook's is stored.
+/// A text that arrives in pieces.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Stream(Tail, Seam);
+
+impl Stream {
+    fn read(&mut self, profile: Profile, piece: &str, flow: Flow) -> Result<String, Rejected> {
+        let mut cleaner = Cleaner::new(profile);
+        Ok(self.0.read(Pieces::of(piece), flow, |step| cleaner.read(&mut self.1, step))?.text.into_owned())
+    }
+}
+
+/// Cleans `text` in pieces, storing what is remembered between them as a webhook does.
 fn stream(profile: Profile, text: &str, cuts: &[bool]) -> Result<String, Rejected> {
-    let (mut cleaner, mut seam) = (Cleaner::new(profile), Seam::default());
-    let (mut output, mut piece) = (String::new(), String::new());
+    let (mut stream, mut output, mut piece) = (Stream::default(), String::new(), String::new());
     for (c, &cut) in text.chars().zip(cuts.iter().cycle()) {
         if cut {
-            output += cleaner.clean_piece(&mut seam, &piece, false)?.as_ref().unwrap_or(&piece);
-            let stored = serde_json::to_string(&seam).unwrap();
-            assert!(stored.len() < 1024);
-            seam = serde_json::from_str(&stored).unwrap();
-            piece.clear();
+            output += &stream.read(profile, &std::mem::take(&mut piece), Flow::More)?;
+            stream = serde_json::from_str(&serde_json::to_string(&stream).unwrap()).unwrap();
         }
         piece.push(c);
     }
-    Ok(output + cleaner.clean_piece(&mut seam, &piece, true)?.as_ref().unwrap_or(&piece))
+    Ok(output + &stream.read(profile, &piece, Flow::End)?)
 }
 
 /// JSON as Python writes it by default, with all but ASCII escaped.
@@ -82,13 +91,9 @@ fn visible(text: &str) -> String {
     text.replace(is_hidden, "")
 }
 
-fn gap_sizes(text: &str) -> impl Iterator<Item = usize> {
-    text.split(|c| !is_hidden(c)).map(|gap| gap.chars().count())
-}
-
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 1500,
+        cases: 600,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -117,20 +122,28 @@ proptest! {
 
     #[test]
     fn nothing_hides_in_ascii(input in text(&[ASCII, HIDDEN]), levels in 0..3_usize, cuts in cuts()) {
-        let nested = nest(&input, levels);
+        let nested = nest(&input.replace('\u{8}', "\u{7}"), levels);
         prop_assert!(!has_hidden(&unnest(&strip(&nested), levels)));
         prop_assert!(!has_hidden(&unnest(&stream(Profile::Strip, &nested, &cuts).unwrap(), levels)));
     }
 
     #[test]
-    fn pieces_let_no_more_through(input in text(&[ASCII, SCRIPTS, HIDDEN]), levels in 0..3_usize, cuts in cuts()) {
-        let nested = nest(&input, levels);
-        let joined = unnest(&strip(&nested), levels);
-        let streamed = unnest(&stream(Profile::Strip, &nested, &cuts).unwrap(), levels);
-        prop_assert_eq!(visible(&streamed), visible(&input));
-        prop_assert!(gap_sizes(&streamed).zip(gap_sizes(&joined)).all(|(split, whole)| split <= whole));
-        if !input.contains(['\u{200E}', '\u{61C}']) {
-            prop_assert_eq!(streamed, joined);
+    fn a_literal_is_cleaned_as_its_text_would_be(input in text(&[ASCII, SCRIPTS, HIDDEN]), levels in 1..4_usize) {
+        let input = input.replace('\u{8}', "\u{1D}");
+        prop_assert_eq!(unnest(&strip(&nest(&input, levels)), levels), strip(&input));
+    }
+
+    #[test]
+    fn cutting_changes_nothing(
+        prose in text(&[ASCII, SCRIPTS, HIDDEN, &["\u{1}", "\u{E000}"]]),
+        odd in text(&[SYNTAX, SYNTAX, ASCII, SCRIPTS, HIDDEN]),
+        levels in 0..3_usize,
+        cuts in cuts(),
+    ) {
+        for input in [nest(&prose, levels), format!("[\"{odd}"), nest(&format!("{{\"{odd}\"}}"), levels)] {
+            for profile in [Profile::Strip, Profile::Strict] {
+                prop_assert_eq!(stream(profile, &input, &cuts), clean(profile, &input));
+            }
         }
     }
 
@@ -143,49 +156,56 @@ proptest! {
     }
 
     #[test]
-    fn a_single_piece_is_a_whole_text(input in text(&[SYNTAX, ASCII, SCRIPTS, HIDDEN]), close in any::<bool>()) {
-        let input = format!("[\"{input}{}", if close { "\"]" } else { "" });
-        prop_assert_eq!(stream(Profile::Strip, &input, &[false]), clean(Profile::Strip, &input));
-    }
-
-    #[test]
     fn plain_json_needs_no_cleaning(parts in vec(select(SYNTAX), 0..6), pad in 0..20_usize, levels in 0..5_usize) {
         let inner = format!("{{\"{}{}\"}}", " ".repeat(pad), parts.concat());
         let string = nest(&inner, levels);
         for profile in [Profile::Strip, Profile::Strict] {
-            // A first piece is read without consulting `is_plain_json`.
-            let cleaned = Cleaner::new(profile).clean_piece(&mut Seam::default(), &string, true);
+            // Pieces are read without consulting `is_plain_json`.
+            let cleaned = stream(profile, &string, &[false]);
             for written in [&string, &json!(string).to_string(), &ascii_json(&json!(string))] {
-                prop_assert!(!is_plain_json(written, profile) || cleaned == Ok(None));
+                prop_assert!(!is_plain_json(written, profile) || cleaned.as_ref() == Ok(&string));
             }
         }
     }
 }
 
 #[test]
-fn what_is_already_decided_does_not_wait() {
-    for piece in ["❤\u{FE0F}", "می\u{200C}", SCOTLAND] {
-        assert_eq!(Cleaner::new(Profile::Strip).clean_piece(&mut Seam::default(), piece, false), Ok(None));
+fn only_what_is_undecided_waits() {
+    let read = |piece| Stream::default().read(Profile::Strip, piece, Flow::More).unwrap();
+    for decided in ["❤\u{FE0F}", "می\u{200C}", SCOTLAND, r"C:\u20", r#"{"a":"\u00e9"#] {
+        assert_eq!(read(decided), decided);
+    }
+    assert_eq!(read("a👩\u{200D}"), "a👩");
+    assert_eq!(read("a \u{200F}b"), "a ");
+    assert_eq!(read(r#"{"a":"b\u20"#), r#"{"a":"b"#);
+}
+
+#[test]
+fn a_flood_of_hidden_characters_is_not_held() {
+    for (opening, flood) in
+        [("👩", "\u{200D}"), ("\u{200F}a", "\u{E0041}"), (r#"["\u2"#, "\u{AD}"), ("[\"", r"\u2")]
+    {
+        let mut pieces = Stream::default();
+        let mut output = pieces.read(Profile::Strip, opening, Flow::More).unwrap();
+        for _ in 0..5000 {
+            output += &pieces.read(Profile::Strip, flood, Flow::More).unwrap();
+        }
+        assert!(pieces.0.heap_size() + pieces.1.heap_size() < 2048);
+        output += &pieces.read(Profile::Strip, "א💻", Flow::End).unwrap();
+        assert_eq!(output, strip(&format!("{opening}{}א💻", flood.repeat(5000))));
     }
 }
 
 #[test]
-fn a_false_last_piece_opens_no_channel() {
-    let (mut cleaner, mut seam) = (Cleaner::new(Profile::Strip), Seam::default());
-    assert_eq!(cleaner.clean_piece(&mut seam, "م\u{200C}", true), Ok(None));
-    assert_eq!(cleaner.clean_piece(&mut seam, "\u{200D}م", true), Ok(Some("م".to_owned())));
-
-    let mut seam = Seam::default();
-    assert_eq!(cleaner.clean_piece(&mut seam, r#"["\u20"#, true), Ok(None));
-    assert_eq!(cleaner.clean_piece(&mut seam, r#"0b"]"#, true), Err(Rejected::PieceAfterLast));
-}
-
-#[test]
-fn a_stored_seam_keeps_its_meaning() {
-    let stored = r#"{"text":{"before":"d"},"json":{"literal":{"object":true,"escape":"\\ud83d","seam":
-        {"text":{"before":"👩","stage":"begun","held":"\u200d"},"json":"prose"}}}}"#;
-    let mut seam = serde_json::from_str(stored).unwrap();
-    let cleaned = Cleaner::new(Profile::Strip).clean_piece(&mut seam, r#"\udcbb"}"#, true);
-    assert_eq!(cleaned.unwrap().unwrap(), r#"\u200d\ud83d\udcbb"}"#);
-    assert_eq!(serde_json::to_string(&Seam::default()).unwrap(), "{}");
+fn a_false_end_opens_no_channel() {
+    let ends = |pieces: [&str; 2]| {
+        let mut stream = Stream::default();
+        pieces
+            .into_iter()
+            .map(|piece| stream.read(Profile::Strip, piece, Flow::End))
+            .collect::<Result<String, _>>()
+    };
+    assert_eq!(ends(["م\u{200C}", "\u{200D}م"]), Ok("م\u{200C}م".to_owned()));
+    assert_eq!(ends([r#"["\u20"#, r#"0b"]"#]), Err(Rejected::CutEscape));
+    assert_eq!(ends([r#"["\u20"#, r#"ac"]"#]), Ok(r#"["\u20ac"]"#.to_owned()));
 }

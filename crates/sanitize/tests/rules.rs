@@ -2,7 +2,8 @@
 #![cfg(test)]
 
 use gate_sanitize::{
-    Class, Cleaner, Profile, Rejected, Seam, findings, has_hidden, is_hidden, is_plain_json, names,
+    Class, Cleaner, Profile, Rejected, check_other_file, clean_text_file, findings, has_hidden, is_hidden,
+    is_plain_json, names,
 };
 use icu_properties::props::{
     DefaultIgnorableCodePoint, GeneralCategory, NoncharacterCodePoint, PrependedConcatenationMark,
@@ -61,7 +62,7 @@ fn json_nests_four_levels_and_no_more() {
 }
 
 #[test]
-fn only_literals_that_change_are_rewritten() {
+fn only_the_escapes_of_hidden_characters_are_taken_out() {
     assert_eq!(
         strip(r#"{"a": 1.50, "\u00e9\/": "x\u200b\u00e9",}"#),
         r#"{"a": 1.50, "\u00e9\/": "x\u00e9",}"#
@@ -136,7 +137,7 @@ fn strict_replaces_undefined_characters_and_counts_by_class() {
 
 #[test]
 fn files_are_cleaned_if_utf8_and_otherwise_passed_or_refused() {
-    let file = |bytes: &[u8]| Cleaner::new(Profile::Strip).clean_file(bytes);
+    let file = |bytes: &[u8]| clean_text_file(&mut Cleaner::new(Profile::Strip), bytes, None);
     assert_eq!(file("\u{FEFF}a,b".as_bytes()), Ok(None));
     assert_eq!(file("\u{FEFF}a\u{FEFF},b".as_bytes()), Ok(Some("\u{FEFF}a,b".into())));
 
@@ -185,27 +186,90 @@ fn look_alike_and_mixed_names_are_noticed() {
 }
 
 #[test]
-fn rewriting_a_literal_leaves_the_letter_that_keeps_a_mark_visible() {
-    let mut cleaner = Cleaner::new(Profile::Strip);
-    let cleaned = cleaner.clean("{\"a\":\"\\u200b\u{645}\"\u{200f}}").unwrap().unwrap();
-    assert_eq!(cleaned, "{\"a\":\"\u{645}\"\u{200f}}");
-    assert_eq!(cleaner.clean(&cleaned), Ok(None));
+fn backslashes_stay_unless_they_spell_a_hidden_character_with_u() {
+    for text in [r#""C:\bin\tools\build.exe""#, r#"{"re": "\bcat\b"}"#, r#"{"a":1} then "\u200b""#] {
+        assert_eq!(strip(text), text);
+    }
+    assert_eq!(strip(r#""C:\bin\q\u200b\u0008""#), r#""C:\bin\q""#);
+    assert_eq!(strip(r#"{"a":1} and {"b":"\u200b"}"#), r#"{"a":1} and {"b":""}"#);
+    assert_eq!(strip(r#"["\u20\u200b0b"]"#), r#"["0b"]"#);
 }
 
 #[test]
-fn a_mark_that_a_rewritten_literal_moves_out_of_reach_is_removed() {
-    // Stray backslashes are doubled when their literal is rewritten.
-    let text = |inside: &str, mark: &str| format!("{{\u{645}:\"{inside}\"{mark}}}");
-    let cleaned = strip(&text(&(r"\q".repeat(11) + r"\u200b"), "\u{200f}"));
-    assert_eq!(cleaned, text(&r"\\q".repeat(11), ""));
-    assert_eq!(strip(&text(r"\q\u200b", "\u{200f}")), text(r"\\q", "\u{200f}"));
+fn a_piece_that_is_json_by_itself_has_its_escapes_cleaned() {
+    let alone = |piece| Cleaner::new(Profile::Strip).clean_alone(piece).unwrap();
+    assert_eq!(alone("\u{200C}[\"a\\u20\u{AD}0b\"]").unwrap(), "\u{200C}[\"a\"]");
+    assert_eq!(alone(r#""a\u200b" and"#), None);
 }
 
 #[test]
-fn a_piece_that_is_json_by_itself_is_cleaned_after_prose() {
-    let (mut cleaner, mut seam) = (Cleaner::new(Profile::Strip), Seam::default());
-    assert_eq!(cleaner.clean_piece(&mut seam, "Check: ", false), Ok(None));
-    assert_eq!(cleaner.clean_piece(&mut seam, r#"["a\u200b"]"#, true), Ok(Some(r#"["a"]"#.into())));
+fn a_field_separator_stays_alone_in_a_record() {
+    for record in
+        ["10ABC\u{1D}21123", "\u{1D}0112", "8=FIX.4.2\u{1}35=D\u{1}", r#"{"fix":"35=D\u000110=123\u0001"}"#]
+    {
+        assert_eq!(clean(Profile::Reject, record).unwrap(), record);
+    }
+    for (text, expected) in [
+        ("pa\u{1D}y", "pay"),
+        ("пла\u{1}ти\u{1} ", "плати "),
+        ("1\u{1D}a\u{1D}b", "1\u{1D}ab"),
+        ("12\u{1D}\u{1}34", "1234"),
+        ("12\u{AD}\u{1D}34\u{2}5", "12345"),
+    ] {
+        assert_eq!(strip(text), expected);
+    }
+}
+
+#[test]
+fn a_joiner_outranks_a_direction_mark_and_two_marks_stay_before_a_sign() {
+    for word in ["ش\u{200E}\u{200C}ه", "ش\u{200C}\u{200E}ه"] {
+        assert_eq!(strip(word), "ش\u{200C}ه");
+    }
+    let marks = "\u{200F}\u{200E}";
+    assert_eq!(strip(&format!("א {}\u{61C}-1", marks.repeat(8))), format!("א {marks}-1"));
+    assert_eq!(strip(&format!("{marks}+1 א")), format!("{marks}+1 א"));
+    assert_eq!(strip(&format!("א {marks}1")), "א \u{200F}1");
+    assert_eq!(strip(&format!("a {marks}-1")), "a -1");
+}
+
+#[test]
+fn a_file_is_read_in_its_declared_charset() {
+    let file =
+        |charset, bytes: &[u8]| clean_text_file(&mut Cleaner::new(Profile::Strip), bytes, Some(charset));
+    let big_endian = |text: &str| text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>();
+    let utf32 = |text: &str| text.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect::<Vec<_>>();
+    for (charset, intact) in [
+        ("UTF-16BE", &big_endian("Привет, Anna")[..]),
+        ("utf-32le", &utf32("a,é")),
+        ("iso-2022-jp", b"\x1B$B@A5a\x1B(B,1"),
+        ("gbk", b"\xC2\xAD"),
+        ("iso-8859-1", "“mislabelled”".as_bytes()),
+        ("cp437", b"caf\x82"),
+    ] {
+        assert_eq!(file(charset, intact), Ok(None), "{charset}");
+    }
+    assert_eq!(file("windows-1252", b"caf\xE9\xADs"), Ok(Some(b"caf\xE9s".into())));
+    assert_eq!(file("shift_jis", b"\x90\xBF\x07a"), Ok(Some(b"\x90\xBFa".into())));
+    for (charset, hiding) in [
+        ("utf-16be", &big_endian("请\u{E0041}")[..]),
+        ("utf-16", &big_endian("请\u{E0041}")),
+        ("utf-32", &utf32("a\u{200B}b")),
+        ("shift_jis", "a\u{E0041}".as_bytes()),
+        ("iso-2022-jp", b"a\x1B[8mb"),
+        ("utf-7", b"a+20DcQQ-"),
+    ] {
+        assert!(file(charset, hiding).is_err(), "{charset}");
+    }
+}
+
+#[test]
+fn another_file_is_refused_only_for_stray_tags_and_overrides() {
+    let check = |text: &str| check_other_file(&mut Cleaner::new(Profile::Strip), text);
+    let wales = "🏴\u{E0067}\u{E0062}\u{E0077}\u{E006C}\u{E0073}\u{E007F}";
+    assert_eq!(check(&format!("a\u{200B}\0“b” {wales}{wales}")), Ok(()));
+    for hiding in [format!("{wales}\u{E0041}"), format!("\u{202E}{wales}"), wales.replace('🏴', "a")] {
+        assert_eq!(check(&hiding), Err(Rejected::HiddenInFile));
+    }
 }
 
 #[test]

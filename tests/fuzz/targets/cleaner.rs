@@ -1,30 +1,44 @@
-//! Cleaning settles in one pass, its fast skip is never wrong, and ASCII hides nothing.
+//! Cutting a text changes nothing, the fast skip is never wrong, and ASCII hides nothing but field separators.
 #![no_main]
 
-use gate_sanitize::{Cleaner, Profile, Seam, has_hidden, is_hidden, is_plain_json};
+use gate_sanitize::{
+    Cleaner, Flow, Pieces, Profile, Rejected, Seam, Tail, check_other_file, clean_text_file, has_hidden,
+    is_hidden, is_plain_json,
+};
+
+const CHARSETS: [Option<&str>; 6] =
+    [None, Some("utf-16"), Some("utf-32"), Some("iso-2022-jp"), Some("gbk"), Some("latin1")];
+
+fn in_pieces(profile: Profile, mut text: &str, length: usize) -> Result<String, Rejected> {
+    let (mut cleaner, mut seam, mut tail) = (Cleaner::new(profile), Seam::default(), Tail::default());
+    let mut output = String::new();
+    while !text.is_empty() {
+        let piece;
+        (piece, text) = text.split_at(text.ceil_char_boundary(length));
+        let flow = if text.is_empty() { Flow::End } else { Flow::More };
+        output += &tail.read(Pieces::of(piece), flow, |step| cleaner.read(&mut seam, step))?.text;
+    }
+    Ok(output)
+}
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((cut, bytes)) = input.split_first() else { return };
-    let _ = Cleaner::new(Profile::Strip).clean_file(bytes);
+    let Some((&choice, bytes)) = input.split_first() else { return };
+    let choice = usize::from(choice);
+    let _ = clean_text_file(&mut Cleaner::new(Profile::Strip), bytes, CHARSETS[choice % CHARSETS.len()]);
     let Ok(text) = str::from_utf8(bytes) else { return };
+    let _ = check_other_file(&mut Cleaner::new(Profile::Strip), text);
     assert_eq!(has_hidden(text), text.chars().any(is_hidden));
     for profile in [Profile::Strip, Profile::Strict] {
-        let mut cleaner = Cleaner::new(profile);
-        let Ok(cleaned) = cleaner.clean(text) else { continue };
-        assert!(cleaned.is_none() || !is_plain_json(&serde_json::to_string(text).unwrap(), profile));
-        let cleaned = cleaned.as_deref().unwrap_or(text);
-        assert_eq!(cleaner.clean(cleaned), Ok(None));
-
-        let (head, tail) = text.split_at(text.floor_char_boundary(usize::from(*cut)));
-        let mut seam = Seam::default();
-        let pieces = [(head, false), (tail, true)].map(|(piece, last)| {
-            cleaner
-                .clean_piece(&mut seam, piece, last)
-                .ok()
-                .map(|cleaned| cleaned.unwrap_or_else(|| piece.to_owned()))
-        });
-        if profile == Profile::Strict || text.chars().all(|c| c.is_ascii() || is_hidden(c)) {
-            assert!(!has_hidden(cleaned) && !pieces.iter().flatten().any(|piece| has_hidden(piece)));
+        let whole =
+            Cleaner::new(profile).clean(text).map(|cleaned| cleaned.unwrap_or_else(|| text.to_owned()));
+        assert_eq!(in_pieces(profile, text, choice + 1).ok(), whole.clone().ok());
+        let Ok(cleaned) = whole else { continue };
+        assert!(cleaned == text || !is_plain_json(&serde_json::to_string(text).unwrap(), profile));
+        if profile == Profile::Strict {
+            assert!(!has_hidden(&cleaned));
+            assert_eq!(Cleaner::new(profile).clean(&cleaned), Ok(None));
+        } else if text.chars().all(|c| c.is_ascii() || is_hidden(c)) {
+            assert!(!has_hidden(&cleaned.replace(['\x01', '\x1C', '\x1D', '\x1E', '\x1F'], "")));
         }
     }
 });

@@ -9,8 +9,8 @@ use gate_protocol::{
 use gate_sanitize::{Cleaner, Profile};
 
 fn forward(target: Target, json: &[u8]) -> Option<(Method, bool, Vec<u8>)> {
-    let mut form = ReplyFormat::new(Dialect::new(Version::V1_0, Binding::JsonRpc));
-    let mut call = Call::parse(target, &[], json, JsonLimits::default(), &mut form).ok()?;
+    let mut format = ReplyFormat::new(Dialect::new(Version::V1_0, Binding::JsonRpc));
+    let mut call = Call::parse(target, &[], json, JsonLimits::default(), &mut format).ok()?;
     clean_call(&mut call, &mut Cleaner::new(Profile::Strip)).ok()?;
     if call.task().is_some() {
         call.set_task("opened");
@@ -21,21 +21,23 @@ fn forward(target: Target, json: &[u8]) -> Option<(Method, bool, Vec<u8>)> {
     Some((call.method(), call.task().is_some(), call.encode(None).ok()?.body.into_owned()))
 }
 
-fn relay(form: &ReplyFormat, json: &[u8]) -> Option<Vec<u8>> {
+fn relay(format: &ReplyFormat, json: &[u8]) -> Option<Vec<u8>> {
     let mut cleaner = Cleaner::new(Profile::Strip);
-    let mut reply = match Answer::parse(form, json, JsonLimits::default()).ok()? {
+    let mut reply = match Answer::parse(format, json, JsonLimits::default()).ok()? {
         Answer::Result(envelope) => envelope.into_reply().ok()?,
-        Answer::Error(mut fault) => return fault.clean(&mut cleaner).ok().and(None),
+        Answer::Error(mut error) => return error.clean(&mut cleaner).ok().and(None),
     };
     TextChecks::new(Profile::Strip, OwnSecrets::default()).whole(&mut reply).ok()?;
     reply.hide_metadata(true);
     let task = reply.task().map(|task| MappedId { agent: task.into_owned(), shown: "sealed".into() });
     reply.show_ids(&MappedIds { task, context: None }, |_, _| None);
-    Some(reply.doc.to_bytes(NodeId::ROOT))
+    let relayed = reply.doc.to_bytes(NodeId::ROOT);
+    Document::parse(&relayed, JsonLimits::default()).expect("half of a surrogate pair is relayed");
+    Some(relayed)
 }
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
-    if Document::parse(json, JsonLimits::default()).is_err() {
+    if Document::parse_message(json, JsonLimits::default()).is_err() {
         return;
     }
     let targets: [fn() -> Target; 5] = [
@@ -52,9 +54,9 @@ libfuzzer_sys::fuzz_target!(|json: &[u8]| {
     }
     for version in [Version::V1_0, Version::V0_3, Version::V0_1] {
         for binding in [Binding::JsonRpc, Binding::Rest] {
-            let form = ReplyFormat::of_method(Dialect::new(version, binding), Method::Stream);
-            if let Some(first) = relay(&form, json) {
-                relay(&form, &first).expect("our own event is refused");
+            let format = ReplyFormat::of_method(Dialect::new(version, binding), Method::Stream);
+            if let Some(first) = relay(&format, json) {
+                relay(&format, &first).expect("our own event is refused");
             }
         }
     }

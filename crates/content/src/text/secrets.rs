@@ -3,7 +3,8 @@
 //! This catches accidents. An agent that means to leak its credential can encode it.
 
 use std::fmt;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use gate_protocol::{Reason, Refusal};
 use memchr::memmem::Finder;
@@ -13,6 +14,8 @@ pub const MIN_SECRET_LENGTH: usize = 8;
 /// A part of a secret that is this long does not occur by chance.
 const DISTINCT_PART: usize = 16;
 const MAX_NEEDLE: usize = 32;
+/// How much of the start of a secret is followed through a run of text.
+pub(super) const MAX_START: usize = 512;
 
 /// Marks a relay secret, so that one can be found in anything that an agent says.
 pub const RELAY_PREFIX: &str = "a2awh_";
@@ -22,14 +25,23 @@ pub const RELAY_RANDOM_LENGTH: usize = 43;
 /// The secrets that a request carried.
 #[derive(Clone, Default)]
 pub struct OwnSecrets {
-    credential: Finders,
+    credential: Needles,
     /// Kept apart, so that a call joins the two without allocating.
-    identity: Finders,
+    identity: Needles,
     /// The agent may have been given relay URLs.
     relay: bool,
 }
 
-type Finders = Option<Arc<[Finder<'static>]>>;
+type Needles = Option<Arc<[Needle]>>;
+
+/// One way to recognise a secret.
+#[derive(Clone)]
+struct Needle {
+    /// A stretch of the secret, which no reply may hold.
+    finder: Finder<'static>,
+    /// How the secret starts, leaving out the public part of a token.
+    start: Box<[u8]>,
+}
 
 impl OwnSecrets {
     /// An agent's credentials.
@@ -40,7 +52,7 @@ impl OwnSecrets {
 
     /// Both sets.
     pub fn and(&self, other: &Self) -> Self {
-        Self { credential: Some(self.finders().chain(other.finders()).cloned().collect()), ..Self::default() }
+        Self { credential: Some(self.needles().chain(other.needles()).cloned().collect()), ..Self::default() }
     }
 
     /// The token that names a caller.
@@ -69,7 +81,7 @@ impl OwnSecrets {
 
     /// Refuses bytes that hold one of the secrets.
     pub fn check(&self, bytes: &[u8]) -> Result<(), Refusal> {
-        if self.finders().any(|finder| finder.find(bytes).is_some()) {
+        if self.needles().any(|needle| needle.finder.find(bytes).is_some()) {
             return Err(
                 Reason::InvalidReply.because("the reply repeats the credential that the agent was sent")
             );
@@ -77,8 +89,21 @@ impl OwnSecrets {
         Ok(())
     }
 
-    fn finders(&self) -> impl Iterator<Item = &Finder<'static>> {
-        self.credential.iter().chain(&self.identity).flat_map(|finders| finders.iter())
+    pub(super) fn is_empty(&self) -> bool {
+        !self.relay && self.needles().next().is_none()
+    }
+
+    pub(super) fn has_relay(&self) -> bool {
+        self.relay
+    }
+
+    /// What the end of a text is compared with, to tell whether a secret may be under way.
+    pub(super) fn starts(&self) -> impl Iterator<Item = &[u8]> {
+        self.needles().flat_map(|needle| [&needle.start, needle.finder.needle()])
+    }
+
+    fn needles(&self) -> impl Iterator<Item = &Needle> {
+        self.credential.iter().chain(&self.identity).flat_map(|needles| needles.iter())
     }
 }
 
@@ -91,29 +116,39 @@ impl fmt::Debug for OwnSecrets {
 /// Writers of JSON, URLs and HTML each escape different punctuation, so the needle is a stretch
 /// that has none. It is the end of that stretch, because JWTs and many API keys begin alike.
 /// Without such a stretch, the secret is looked for whole, as it is and as JSON spells it.
-fn needles(secret: &[u8]) -> Vec<Finder<'static>> {
+fn needles(secret: &[u8]) -> Vec<Needle> {
+    let is_jwt = secret.starts_with(b"eyJ");
+    let private = secret.rsplit(|&byte| is_jwt && byte == b'.').next().unwrap_or(secret);
+    let start = private.get(..MAX_START).unwrap_or(private);
+    let needle = |stretch: &[u8]| Needle { finder: Finder::new(stretch).into_owned(), start: start.into() };
     let is_escapable = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"-_.".contains(byte);
     let plain = secret.split(is_escapable).max_by_key(|run| run.len()).unwrap_or_default();
     if plain.len() >= DISTINCT_PART || plain.len() == secret.len() {
-        return plain.rchunks(MAX_NEEDLE).take(1).map(|end| Finder::new(end).into_owned()).collect();
+        return plain.rchunks(MAX_NEEDLE).take(1).map(needle).collect();
     }
     let quoted = serde_json::Value::from(String::from_utf8_lossy(secret)).to_string();
     let escaped = quoted.as_bytes().get(1..quoted.len() - 1).filter(|escaped| *escaped != secret);
-    escaped.into_iter().chain([secret]).map(|needle| Finder::new(needle).into_owned()).collect()
+    escaped.into_iter().chain([secret]).map(needle).collect()
 }
 
 /// Overwrites every relay secret in `text`.
 pub fn mask_relay_secrets(text: &mut [u8]) {
-    let starts: Vec<usize> =
-        memchr::memmem::find_iter(text, RELAY_PREFIX).map(|at| at + RELAY_PREFIX.len()).collect();
-    for start in starts {
-        let is_secret = |random: &&mut [u8]| {
-            random.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
-        };
-        if let Some(random) = text.get_mut(start..start + RELAY_RANDOM_LENGTH).filter(is_secret) {
-            random.fill(b'*');
-        }
+    let whole: Vec<_> = relay_secrets(text).filter(|random| random.len() == RELAY_RANDOM_LENGTH).collect();
+    for random in whole {
+        text.get_mut(random).unwrap_or_default().fill(b'*');
     }
+}
+
+/// After each prefix of a relay secret, as much of a random part as there is.
+pub(super) fn relay_secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    static PREFIX: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(RELAY_PREFIX));
+    PREFIX.find_iter(text).map(|at| {
+        let start = at + RELAY_PREFIX.len();
+        let following = text.get(start..).unwrap_or_default().iter().take(RELAY_RANDOM_LENGTH);
+        start
+            ..start
+                + following.take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count()
+    })
 }
 
 #[cfg(test)]

@@ -89,7 +89,7 @@ impl<'s> Call<'s> {
         limits: JsonLimits,
         format: &mut ReplyFormat,
     ) -> Result<Self, Refusal> {
-        let mut doc = Document::parse(json, limits)?;
+        let mut doc = Document::parse_message(json, limits)?;
         let mut decoder = Decoder::new(&mut doc, format.dialect.flavor(), limits);
         let (mut subject, mut verb) = (Subject::default(), http::Method::POST);
         let (mut tenant, mut extension, mut params, mut unanswerable) = (None, None, NodeId::ROOT, None);

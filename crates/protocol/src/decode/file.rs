@@ -4,12 +4,23 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
-use gate_sanitize::Cleaner;
+use gate_sanitize::{Cleaner, check_other_file, clean_text_file};
 
 use super::{Content, Parts, malformed};
 use crate::dialect::JsonFlavor;
 use crate::json::{Document, New, NodeId};
 use crate::{Reason, Refusal};
+
+/// Subtypes of scripts, queries and other source text that are registered or used outside `text/`.
+#[rustfmt::skip]
+const SOURCE_TYPES: [&str; 32] = [
+    "sh", "x-sh", "x-shellscript", "x-bash", "x-csh", "x-powershell", "sql", "x-sql", "graphql", "sparql-query",
+    "javascript", "x-javascript", "ecmascript", "typescript", "x-typescript", "x-python", "x-ruby", "x-perl",
+    "x-php", "x-httpd-php", "x-tcl", "toml", "x-toml", "json5", "csv", "x-csv", "markdown", "x-markdown", "x-tex",
+    "x-latex", "x-subrip", "x-www-form-urlencoded",
+];
+/// The digits of base64 that are decoded at a time. Most binary formats show in the first block.
+const BLOCK: usize = 1024;
 
 /// The decoded bytes of a file part.
 #[derive(Debug)]
@@ -40,11 +51,13 @@ impl Parts {
         })
     }
 
-    /// Removes hidden characters from the inline files.
+    /// Removes hidden characters from the inline text files, and checks the others.
     pub fn clean_files(&self, doc: &mut Document<'_>, cleaner: &mut Cleaner) -> Result<(), Refusal> {
         for part in self.as_slice() {
-            let (Content::Bytes(node), Some(media_type)) = (part.content, part.media_type) else { continue };
-            if !is_text_type(&doc.text(media_type)) {
+            let Content::Bytes(node) = part.content else { continue };
+            let media_type = part.media_type.map(|media_type| doc.text(media_type)).unwrap_or_default();
+            if !is_text_type(&media_type) && !has_syntax(&media_type, &SOURCE_TYPES) {
+                self.check_other(&doc.text(node), cleaner)?;
                 continue;
             }
             let file = self.decode(doc, node)?;
@@ -53,7 +66,7 @@ impl Parts {
                     Reason::HiddenText.because("a file holds tag characters inside a second layer of base64")
                 );
             }
-            let bytes = match cleaner.clean_file(&file.bytes)? {
+            let bytes = match clean_text_file(cleaner, &file.bytes, charset(&media_type)?)? {
                 Some(cleaned) => cleaned,
                 None if file.canonical => continue,
                 None => file.bytes,
@@ -64,6 +77,57 @@ impl Parts {
         }
         Ok(())
     }
+
+    fn check_other(&self, base64: &str, cleaner: &mut Cleaner) -> Result<(), Refusal> {
+        let Some(text) = decode_if_utf8(base64) else { return Ok(()) };
+        let inner = (self.flavor() == JsonFlavor::V03Proto).then(|| decode_if_utf8(&text)).flatten();
+        Ok(inner.iter().chain([&text]).try_for_each(|text| check_other_file(cleaner, text))?)
+    }
+}
+
+/// The `charset` parameter of a media type.
+fn charset(media_type: &str) -> Result<Option<&str>, Refusal> {
+    let parameters = media_type.split(';').filter_map(|parameter| parameter.split_once('='));
+    let mut charsets = parameters
+        .filter(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))
+        .map(|(_, value)| value.trim().trim_matches(['"', '\'']));
+    match charsets.next() {
+        Some(first) if charsets.any(|other| !other.eq_ignore_ascii_case(first)) => {
+            Err(malformed("a file declares two charsets"))
+        }
+        first => Ok(first),
+    }
+}
+
+/// Decodes as the most forgiving receiver would, and gives up at the first bytes that are not UTF-8.
+fn decode_if_utf8(base64: &str) -> Option<String> {
+    let (mut bytes, mut valid) = (Vec::new(), 0);
+    for block in decode_forgivingly(base64.as_bytes()) {
+        bytes.extend(block);
+        valid += match simdutf8::compat::from_utf8(bytes.get(valid..)?) {
+            Ok(text) => text.len(),
+            Err(error) if error.error_len().is_none() => error.valid_up_to(),
+            Err(_) => return None,
+        };
+    }
+    String::from_utf8(bytes).ok()
+}
+
+/// Decodes block by block, skipping whatever is not a digit of base64, as Python and Node do.
+fn decode_forgivingly(base64: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let mut digits = base64.iter().filter_map(|&byte| match byte {
+        b'-' => Some(b'+'),
+        b'_' => Some(b'/'),
+        _ => (byte.is_ascii_alphanumeric() || b"+/".contains(&byte)).then_some(byte),
+    });
+    std::iter::from_fn(move || {
+        let mut block: Vec<u8> = digits.by_ref().take(BLOCK).collect();
+        let length = block.len() * 3 / 4;
+        block.resize(block.len().next_multiple_of(4), b'A');
+        let mut bytes = STANDARD.decode(block).ok().filter(|_| length > 0)?;
+        bytes.truncate(length);
+        Some(bytes)
+    })
 }
 
 /// ProtoJSON allows either alphabet and no padding, and command-line tools wrap lines.

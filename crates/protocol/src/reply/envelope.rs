@@ -43,7 +43,7 @@ impl<'s> Answer<'s> {
     }
 
     fn read(format: &ReplyFormat, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
-        let mut doc = Document::parse(json, limits)?;
+        let mut doc = Document::parse_message(json, limits)?;
         let (flavor, method) = (format.dialect.flavor(), format.method.unwrap_or(Method::Stream));
         let mut decoder = Decoder::new(&mut doc, flavor, limits);
         let mut result = Some(NodeId::ROOT);

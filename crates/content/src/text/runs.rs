@@ -1,0 +1,150 @@
+//! All the runs of one stream or webhook.
+
+use std::collections::HashMap;
+
+use gate_protocol::{ItemKind, Refusal, Reply, ReplyFormat};
+use gate_sanitize::Flow;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::artifacts::{Artifacts, Output, stored_size};
+use super::messages::read_messages;
+use super::statuses::Statuses;
+use super::{TextChecks, flow_after, format_1, without_waiting};
+use crate::Verdict;
+
+/// The bytes of JSON that [`Runs::shrink`] leaves, and how many of them status updates may take.
+const MAX_STORED: usize = 8 << 10;
+const MAX_STORED_STATUSES: usize = 5 << 10;
+
+/// Where each run of a stream's text has got to, and the text that is held back. Webhooks store it.
+///
+/// A run that causes a refusal is dropped with all that it holds, which may be most of a secret.
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "Stored")]
+pub struct Runs {
+    artifacts: Artifacts,
+    statuses: Option<Box<Statuses>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Current(Artifacts, Option<Box<Statuses>>),
+    Format1(HashMap<String, format_1::StoredSeam>),
+}
+
+impl Runs {
+    /// Checks the next event. Earlier text that it decides goes into `released`, as events to relay before this one.
+    ///
+    /// [`Verdict::Withhold`] means that the event waits, and will be released later.
+    pub fn read(
+        &mut self,
+        reply: &mut Reply<'_>,
+        format: &ReplyFormat,
+        checks: &mut TextChecks,
+        released: &mut Vec<Vec<u8>>,
+    ) -> Result<Verdict, Refusal> {
+        self.read_event(reply, &mut Output { format, checks, released }).map_err(Refusal::of_reply)
+    }
+
+    /// Whether a status message waits for the text that follows it.
+    pub fn has_waiting_message(&self) -> bool {
+        self.statuses.as_ref().is_some_and(|statuses| statuses.is_waiting())
+    }
+
+    /// Decides the waiting status messages as they stand, and gives their events.
+    pub fn release_messages(
+        &mut self,
+        format: &ReplyFormat,
+        checks: &mut TextChecks,
+    ) -> Result<Vec<Vec<u8>>, Refusal> {
+        collect(format, checks, |output| self.release_statuses(output))
+    }
+
+    /// Decides all that is held, as the stream has ended, and gives it as events.
+    pub fn finish(&mut self, format: &ReplyFormat, checks: &mut TextChecks) -> Result<Vec<Vec<u8>>, Refusal> {
+        collect(format, checks, |output| {
+            self.artifacts.settle(Flow::Pause, output)?;
+            self.release_statuses(output)
+        })
+    }
+
+    /// Brings the stored form down to about 8 KiB, by deciding the oldest runs. Gives what that releases, as events.
+    pub fn shrink(&mut self, format: &ReplyFormat, checks: &mut TextChecks) -> Result<Vec<Vec<u8>>, Refusal> {
+        collect(format, checks, |output| {
+            if self.has_waiting_message() && stored_size(&self.statuses) > MAX_STORED_STATUSES {
+                self.release_statuses(output)?;
+            }
+            self.artifacts.shrink(MAX_STORED.saturating_sub(stored_size(&self.statuses)), output)
+        })
+    }
+
+    /// The memory that it takes.
+    pub fn size(&self) -> usize {
+        self.artifacts.heap_size() + self.statuses.as_ref().map_or(0, |statuses| statuses.size())
+    }
+
+    fn read_event(&mut self, reply: &mut Reply<'_>, output: &mut Output<'_>) -> Result<Verdict, Refusal> {
+        if reply.item.kind == ItemKind::Message {
+            return output.checks.read_whole(reply).map(|()| Verdict::Relay);
+        }
+        let flow = reply.state().map_or(Flow::More, flow_after);
+        self.artifacts.read(reply, flow, output)?;
+        if flow != Flow::More {
+            self.artifacts.settle(flow, output)?;
+        }
+        let has_run = self.statuses.is_some() || reply.item.messages().next().is_some();
+        if reply.item.kind == ItemKind::StatusUpdate && has_run {
+            let mut statuses = self.statuses.take().unwrap_or_default();
+            let verdict = statuses.read(reply, flow, output.format, output.checks, output.released)?;
+            self.statuses = (flow == Flow::More).then_some(statuses);
+            return Ok(verdict);
+        }
+        if reply.item.kind == ItemKind::Task {
+            self.release_statuses(output)?;
+            let run = read_messages(reply, without_waiting(flow), output.checks)?;
+            let statuses = run.map(|run| Box::new(Statuses::after(run))).or(self.statuses.take());
+            self.statuses = statuses.filter(|_| flow == Flow::More);
+        }
+        output.checks.clean_rest(reply).map(|()| Verdict::Relay)
+    }
+
+    fn release_statuses(&mut self, output: &mut Output<'_>) -> Result<(), Refusal> {
+        if let Some(mut statuses) = self.statuses.take_if(|statuses| statuses.is_waiting()) {
+            statuses.release(output.format, output.checks, output.released)?;
+            self.statuses = Some(statuses);
+        }
+        Ok(())
+    }
+}
+
+/// The events that `release` gives.
+fn collect(
+    format: &ReplyFormat,
+    checks: &mut TextChecks,
+    release: impl FnOnce(&mut Output<'_>) -> Result<(), Refusal>,
+) -> Result<Vec<Vec<u8>>, Refusal> {
+    let mut released = Vec::new();
+    release(&mut Output { format, checks, released: &mut released }).map_err(Refusal::of_reply)?;
+    Ok(released)
+}
+
+/// A list, which no stored form of format 1 can be taken for.
+impl Serialize for Runs {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.artifacts, &self.statuses).serialize(serializer)
+    }
+}
+
+impl From<Stored> for Runs {
+    fn from(stored: Stored) -> Self {
+        match stored {
+            Stored::Current(artifacts, statuses) => Self { artifacts, statuses },
+            Stored::Format1(seams) => {
+                let mut runs = Self::default();
+                seams.into_iter().for_each(|(key, seam)| runs.artifacts.adopt(key, seam.into_run()));
+                runs
+            }
+        }
+    }
+}
