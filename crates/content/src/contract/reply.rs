@@ -160,9 +160,8 @@ impl ReplyValidator<'_> {
         let Some(name) = artifact.name.map(|name| doc.text(name)) else { return Ok(None) };
         let max = self.parts.limits.json.id_length;
         if let Some(listed) = self.contracts.artifacts.as_ref().filter(|_| name.len() > max) {
-            self.parts
-                .notes
-                .breach(listed.is_observed(), format!("an artifact's name is longer than {max} bytes"))?;
+            let cause = format!("an artifact's name is longer than {max} bytes");
+            self.parts.notes.breach(listed.is_observed(), cause)?;
         }
         Ok(Some(name.split_at(name.floor_char_boundary(max)).0.to_owned()))
     }
@@ -196,9 +195,8 @@ impl ReplyValidator<'_> {
                 self.parts.notes.count_dropped_parts(artifact.parts.as_slice().len());
                 return Ok(false);
             }
-            self.parts
-                .notes
-                .breach(listed.is_observed(), "an artifact matches no entry of `artifacts`".into())?;
+            let cause = "an artifact matches no entry of `artifacts`".into();
+            self.parts.notes.breach(listed.is_observed(), cause)?;
         }
         let has_parts =
             self.parts.validate(doc, artifact.node, &mut artifact.parts, &contracts, assembly, due)?;
