@@ -1,6 +1,7 @@
 """Running tasks with webhooks, and the notifications that their agent would send."""
 
 import json
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from . import loads, messages
@@ -18,15 +19,14 @@ def policy(receiver: Agent) -> Json:
 
 
 def notifications(
-    gateway: Gateway, agent: Agent, credential: dict[str, str], tasks: int, url: str, update: Json
+    gateway: Gateway, agent: Agent, credentials: Sequence[dict[str, str]], url: str, update: Json
 ) -> list[Request]:
-    """The `update` for each of `tasks` new tasks, whose webhooks are at `url`."""
+    """The `update` for a new task of each credential, with its webhook at `url`."""
     configuration = {"returnImmediately": True, "taskPushNotificationConfig": {"url": url}}
     body = encode({"message": messages.message(), "configuration": configuration})
-    send = Request("/message:send", body, loads.HEADERS | credential, marker=b"WORKING")
-    for _ in range(tasks):
-        send.ask(gateway)
-    gateway.process.wait_for(lambda: agent.bodies.read_bytes().count(b"\n") == tasks, "the agent's log")
+    for credential in credentials:
+        Request("/message:send", body, loads.HEADERS | credential, marker=b"WORKING").ask(gateway)
+    gateway.process.wait_for(lambda: agent.bodies.read_bytes().count(b"\n") == len(credentials), "the agent's log")
 
     requests = []
     for line in agent.bodies.read_text().splitlines():

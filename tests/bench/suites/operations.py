@@ -72,7 +72,7 @@ def _relay(rig: Rig) -> Case:
     gateway = Gateway(rig, agent, changes)
     # The agent's server doubles as the callers' webhook.
     url = f"{agent.url}/discard"
-    requests = webhooks.notifications(gateway, agent, rig.issuer.bearer(), 100, url, messages.progress(1))
+    requests = webhooks.notifications(gateway, agent, [rig.issuer.bearer()] * 100, url, messages.progress(1))
 
     def delivered() -> float:
         return gateway.metric("events_total", event="notification_delivered")

@@ -100,9 +100,7 @@ def _crowded_gateway(rig: Rig, budget: int, tokens: Sequence[dict[str, str]]) ->
     for start in range(0, len(tokens), _BATCH):
         _send_each(rig, gateway, [small.request.showing(token) for token in tokens[start : start + _BATCH]])
     update = messages.progress(1, text=messages.prose(messages.ENGLISH, 16 * KIB))
-    return gateway, webhooks.notifications(
-        gateway, quick, rig.issuer.bearer(), _WEBHOOKS, f"{receiver.url}/slow", update
-    )
+    return gateway, webhooks.notifications(gateway, quick, tokens[:_WEBHOOKS], f"{receiver.url}/slow", update)
 
 
 def _send_each(rig: Rig, gateway: Gateway, requests: Sequence[Request]) -> None:
