@@ -11,7 +11,7 @@ use crate::net::listen::ServerTlsError;
 /// Why the gateway did not start, did not take a new policy, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
-    /// The policy has faults.
+    /// The policy has errors.
     #[error(transparent)]
     Policy(#[from] Diagnostics),
     /// A port cannot be bound.

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use blake3::Hash;
 use foldhash::{HashMap, HashSet};
 use gate_policy::Agent;
 use gate_protocol::card::Card;
@@ -13,17 +14,15 @@ use gate_sanitize::names::{mixes_scripts, skeleton};
 
 /// Enough of a name to recognise it in a report.
 const QUOTED_CHARACTERS: usize = 64;
-/// Names are compared by their start only. One may be compared with thousands of others.
-const MAX_COMPARED_BYTES: usize = 256;
 /// One card must not flood the audit log.
 const MAX_REPORTS: usize = 64;
 
 /// The names in use, by what they look like.
 #[derive(Default)]
 pub(super) struct Names {
-    by_skeleton: HashMap<String, BTreeMap<Rank, Claim>>,
+    by_skeleton: HashMap<Hash, BTreeMap<Rank, Claim>>,
     /// The keys in `by_skeleton` of each card's names, by the agent's index.
-    claimed: HashMap<usize, Vec<(String, Rank)>>,
+    claimed: HashMap<usize, Vec<(Hash, Rank)>>,
 }
 
 /// Of names that look alike, the one with the lowest rank is shown.
@@ -35,9 +34,12 @@ struct Rank {
     place: usize,
 }
 
-/// One agent's use of one name.
+/// One agent's use of one name. It keeps hashes, since a long name may be compared with thousands of others.
 struct Claim {
-    text: String,
+    quoted: String,
+    lower_case: Hash,
+    /// Whether it is the agent's name in the policy.
+    is_own: bool,
     agent: Arc<str>,
     reported: bool,
 }
@@ -47,8 +49,8 @@ impl Names {
         let mut names = Self::default();
         for agent in agents {
             let rank = Rank { from_card: false, beyond_ascii: false, agent: agent.index, place: 0 };
-            let claim = Claim { text: agent.name.to_string(), agent: agent.name.clone(), reported: true };
-            names.by_skeleton.entry(skeleton(&agent.name)).or_default().insert(rank, claim);
+            let claim = Claim::new(agent, &agent.name);
+            names.by_skeleton.entry(key_of(&agent.name)).or_default().insert(rank, claim);
         }
         names
     }
@@ -79,18 +81,16 @@ impl Names {
                 withheld.push((agent.name.clone(), mixed(text)));
                 continue;
             }
-            let text = compared(text);
-            let key = skeleton(text);
+            let key = key_of(text);
             let rank = Rank { from_card: true, beyond_ascii: !text.is_ascii(), agent: agent.index, place };
-            let claim = Claim { text: text.to_owned(), agent: agent.name.clone(), reported: false };
-            self.by_skeleton.entry(key.clone()).or_default().insert(rank, claim);
+            self.by_skeleton.entry(key).or_default().insert(rank, Claim::new(agent, text));
             claimed.push((key, rank));
         }
         for key in claimed.iter().map(|(key, _)| key).collect::<HashSet<_>>() {
             let mut claims = self.by_skeleton.get_mut(key).into_iter().flat_map(BTreeMap::values_mut);
             let Some(owner) = claims.next() else { continue };
             for claim in claims.filter(|claim| !claim.reported) {
-                let objection = owner.imitated_by(&claim.agent, &claim.text);
+                let objection = owner.imitated_by(claim);
                 claim.reported = objection.is_some();
                 withheld.extend(objection.map(|objection| (claim.agent.clone(), objection)));
             }
@@ -105,28 +105,32 @@ impl Names {
         if mixes_scripts(text) {
             return Some(mixed(text));
         }
-        let text = compared(text);
-        self.by_skeleton.get(&skeleton(text))?.values().next()?.imitated_by(&agent.name, text)
+        self.by_skeleton.get(&key_of(text))?.values().next()?.imitated_by(&Claim::new(agent, text))
     }
 }
 
 impl Claim {
+    fn new(agent: &Agent, text: &str) -> Self {
+        Self {
+            quoted: quoted(text),
+            lower_case: blake3::hash(text.to_lowercase().as_bytes()),
+            is_own: *agent.name == *text,
+            agent: agent.name.clone(),
+            reported: false,
+        }
+    }
+
     /// Many agents have a skill of the very same name, and each may use its own name in the policy.
-    fn imitated_by(&self, agent: &str, text: &str) -> Option<String> {
-        let innocent = text == agent || self.text.to_lowercase() == text.to_lowercase();
-        (!innocent).then(|| {
-            format!(
-                "the name {} is withheld: it looks like {} of agent {}",
-                quoted(text),
-                quoted(&self.text),
-                self.agent
-            )
+    fn imitated_by(&self, other: &Self) -> Option<String> {
+        let Self { quoted, agent, .. } = self;
+        (!other.is_own && other.lower_case != self.lower_case).then(|| {
+            format!("the name {} is withheld: it looks like {quoted} of agent {agent}", other.quoted)
         })
     }
 }
 
-fn compared(text: &str) -> &str {
-    text.split_at(text.floor_char_boundary(MAX_COMPARED_BYTES)).0
+fn key_of(text: &str) -> Hash {
+    blake3::hash(skeleton(text).as_bytes())
 }
 
 fn mixed(text: &str) -> String {

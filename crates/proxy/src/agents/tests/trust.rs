@@ -122,6 +122,14 @@ async fn look_alikes_are_withheld_and_their_victims_are_not() {
 }
 
 #[tokio::test]
+async fn long_names_are_compared_whole() {
+    let [real, imitation, other] = ["modern", "rnodern", "ancient"].map(|end| "a".repeat(5000) + end);
+    let mock = Mock::start(&card(&[&real, &imitation, &other])).await;
+    let gate = Gate::start(json!({ "a": { "url": mock.url() } })).await;
+    assert!(skills(&gate.card("all", "a").await) == [&real, &other]);
+}
+
+#[tokio::test]
 async fn a_card_that_repeats_the_agents_credential_is_refused() {
     let mut echoing = card(&[]);
     echoing["description"] = json!("Called with the-agents-\u{200B}own-token");

@@ -113,12 +113,12 @@ async fn goaway_after(served: &Served, frames: impl IntoIterator<Item = Vec<u8>>
 #[tokio::test]
 async fn a_flood_of_resets_ends_the_connection() {
     let resets = |count| (0..count).flat_map(|n| [headers(2 * n + 1), frame(3, 0, 2 * n + 1, &[0, 0, 0, 8])]);
-    for (limits, most) in
+    for (limits, max) in
         [(Limits::default(), 20), (Limits { http2_pending_resets: 3, ..Limits::default() }, 3)]
     {
         let served = Served::plain(limits);
-        assert_eq!(goaway_after(&served, resets(most)).await, None);
-        assert_eq!(goaway_after(&served, resets(most + 1)).await, Some(ENHANCE_YOUR_CALM));
+        assert_eq!(goaway_after(&served, resets(max)).await, None);
+        assert_eq!(goaway_after(&served, resets(max + 1)).await, Some(ENHANCE_YOUR_CALM));
         served.holds(0).await;
     }
 }
@@ -128,10 +128,10 @@ async fn a_flood_of_errors_that_force_resets_ends_the_connection() {
     // A request with a `:status` is malformed. There is room for every stream, so none is merely refused.
     let errors = |count| (0..count).map(|n| frame(1, 5, 2 * n + 1, b"\x82\x86\x84\x88"));
     let roomy = Limits { http2_streams: 2000, ..Limits::default() };
-    for (limits, most) in [(roomy.clone(), 1024), (Limits { http2_error_resets: 3, ..roomy }, 3)] {
+    for (limits, max) in [(roomy.clone(), 1024), (Limits { http2_error_resets: 3, ..roomy }, 3)] {
         let served = Served::plain(limits);
-        assert_eq!(goaway_after(&served, errors(most)).await, None);
-        assert_eq!(goaway_after(&served, errors(most + 1)).await, Some(ENHANCE_YOUR_CALM));
+        assert_eq!(goaway_after(&served, errors(max)).await, None);
+        assert_eq!(goaway_after(&served, errors(max + 1)).await, Some(ENHANCE_YOUR_CALM));
     }
 }
 
