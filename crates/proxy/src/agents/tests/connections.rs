@@ -43,6 +43,9 @@ async fn idle_connections_are_closed() {
     for binding in [JsonRpc, Grpc] {
         call(&upstream, "/", "a", binding).await.unwrap();
     }
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_secs(3)).await;
+    tokio::time::resume();
     eventually(|| mock.state.closed.load(SeqCst) == mock.accepted()).await;
     assert_eq!(call(&upstream, "/", "b", JsonRpc).await.unwrap(), "b");
 }

@@ -176,11 +176,17 @@ async fn an_answer_is_taken_a_buffer_at_a_time() {
 
 #[tokio::test]
 async fn a_stalled_stream_is_reset_and_its_connection_lives_on() {
-    let served = Served::plain(Limits { stalled_reader: 5 * SHORT, ..Limits::default() });
+    let served = Served::plain(Limits::default());
     let mut client = client(served.connect().await).await;
     let silent = tokio::spawn(client.send_request(request("/wait")));
     let unread = client.send_request(request("/big")).await.unwrap();
-    served.has_cut(CloseReason::Stalled).await;
+    // The stream stalls once its window is full, which takes a few exchanges.
+    for _ in (0..10_000).take_while(|_| served.count_of(CloseReason::Stalled) == 0) {
+        tokio::time::pause();
+        tokio::time::advance(Limits::default().stalled_reader).await;
+        tokio::time::resume();
+    }
+    assert_eq!(served.count_of(CloseReason::Stalled), 1);
     assert!(unread.into_body().collect().await.is_err());
     served.mock.gate.add_permits(1);
     assert_eq!(silent.await.unwrap().unwrap().into_body().collect().await.unwrap().to_bytes(), "waited");
