@@ -30,6 +30,7 @@ mod revocation;
 mod schemas;
 mod shared_tasks;
 mod side_doors;
+mod state;
 mod streams;
 mod unicode;
 mod webhooks;

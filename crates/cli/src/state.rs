@@ -37,6 +37,9 @@ pub(crate) fn run(transfer: &Transfer, out: &mut impl Write) -> Result<(), Failu
         return Err(format!("there is no store in {}", folder.display()).into());
     }
     let store = runtime.block_on(gate_proxy::open_store(&policy))?;
+    for damage in store.health().damage {
+        writeln!(out, "warning: {damage}")?;
+    }
     let (verb, result) = match transfer {
         Transfer::Export(_) => ("exported", runtime.block_on(export(&store, &options.file))),
         Transfer::Import(_) => ("imported", runtime.block_on(import(&store, &options.file))),

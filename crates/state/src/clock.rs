@@ -18,6 +18,8 @@ pub(crate) const HOUR: u64 = 3_600 * SECOND;
 
 /// Redis scripts count in doubles, which are exact up to here (the year 2112).
 const MAX_TIME: u64 = 1 << 52;
+/// Readings are not exact, and following each would make the clock go back and forth.
+const MAX_NOISE: u64 = SECOND / 10;
 /// A difference this small is drift, and is followed at once. `common.lua` has it too.
 const MAX_DRIFT: u64 = 2 * SECOND;
 /// How long a step must last to be believed.
@@ -116,7 +118,7 @@ impl Clock {
         let same = pending.filter(|(size, _)| size.abs_diff(step) <= MAX_DRIFT);
         let since = same.map_or(steady, |(_, since)| since);
         let believed = step.unsigned_abs() <= MAX_DRIFT || steady - since >= SETTLE;
-        if believed {
+        if believed && step.unsigned_abs() > MAX_NOISE {
             self.offset.fetch_add(step, Relaxed);
         }
         *pending = (!believed).then_some((step, since));

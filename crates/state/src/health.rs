@@ -4,6 +4,7 @@ use crate::Unavailable;
 
 /// What may wait in memory while the disk is full or Redis is away.
 pub(crate) const MAX_BUFFERED_BYTES: usize = 32 << 20;
+const MAX_DAMAGE_REPORTS: usize = 64;
 
 /// How the store is doing, for metrics and the operator's log.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,6 +17,14 @@ pub struct Health {
     pub buffered: u64,
     /// Index entries lost so far because that buffer was full.
     pub dropped: u64,
-    /// Damage that was found in the store's files since it was opened, and what became of them.
+    /// Losses of stored state that were found since the store was opened, in words for the operator.
     pub damage: Vec<String>,
+}
+
+impl Health {
+    pub(crate) fn report_damage(&mut self, damage: String) {
+        if self.damage.len() < MAX_DAMAGE_REPORTS {
+            self.damage.push(damage);
+        }
+    }
 }

@@ -14,7 +14,7 @@ from harness.fleet import Fleet
 from harness.processes import eventually
 
 SUBJECTS = ["alice", "bob", "carol"]
-MOST_ROUNDS = 900  # Within `limits.webhook_queue`.
+MAX_ROUNDS = 480  # Within one webhook's share of `limits.webhook_queue`.
 
 
 class Load:
@@ -61,7 +61,7 @@ class Load:
         return httpx.URL(config["url"]).path, unsealed(task["id"]), unsealed(task["contextId"])
 
     def _work(self, subject: str) -> None:
-        for number in itertools.takewhile(lambda _: not self._stop.wait(0.05), range(MOST_ROUNDS)):
+        for number in itertools.takewhile(lambda _: not self._stop.wait(0.05), range(MAX_ROUNDS)):
             for step in (self._start_task, self._pry, self._notify):
                 with suppress(httpx.TransportError):
                     step(number % 2, subject, number)

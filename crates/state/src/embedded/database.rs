@@ -24,7 +24,6 @@ use super::{
 use crate::{Health, Unavailable, clock::Clock, frame, memory::Memory, settings::SharedSettings};
 
 const MAX_JOURNAL_FILE_BYTES: u64 = 4 << 20;
-const MAX_DAMAGE_REPORTS: usize = 16;
 
 /// What outlives the database when it is opened again.
 #[derive(Clone)]
@@ -47,10 +46,7 @@ impl Environment {
     }
 
     fn report(&self, damage: String) {
-        let reports = &mut self.health.lock().damage;
-        if reports.len() < MAX_DAMAGE_REPORTS {
-            reports.push(damage);
-        }
+        self.health.lock().report_damage(damage);
     }
 }
 

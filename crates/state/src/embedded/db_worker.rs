@@ -50,6 +50,7 @@ struct DbWorker {
 
 /// Recovers the store and starts its thread.
 pub(super) fn start(environment: Environment) -> Result<(Handle, Arc<Journal>), Unavailable> {
+    environment.health.lock().damage.extend(environment.folder.earlier_damage()?);
     let tables = environment.open_tables()?;
     let journal = Arc::new(Journal::open(environment.folder.join("journal"), applied(&tables)?.0)?);
     let database = Database::load(environment.clone(), tables, Arc::clone(&journal))?;

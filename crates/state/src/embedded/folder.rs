@@ -19,8 +19,8 @@ impl Folder {
         Self(dir.to_owned())
     }
 
-    /// Whether it holds a store that may depend on keys: one that was not made by this release, or on
-    /// which [`mark_used`](Self::mark_used) was called.
+    /// Whether it holds a store that may depend on keys: one from an earlier release, one that has
+    /// taken an import, or one on which [`mark_used`](Self::mark_used) was called.
     pub fn is_used(&self) -> io::Result<bool> {
         Ok(self.join("format").try_exists()? && !self.join("unused").try_exists()?)
     }
@@ -68,10 +68,18 @@ impl Folder {
         written.and(fs::remove_file(path))
     }
 
+    /// A reminder for the operator, since the process that found the damage may not have lived to tell.
+    pub(super) fn earlier_damage(&self) -> io::Result<Option<String>> {
+        let path = self.join("damaged");
+        let words = "holds damaged files, in which state was lost earlier. Remove it once that is dealt with";
+        Ok(path.try_exists()?.then(|| format!("{} {words}", path.display())))
+    }
+
     /// Copies a damaged file to `damaged/`, and words that for the operator.
     pub(super) fn keep_damaged(&self, file: &Path) -> io::Result<String> {
-        let name =
-            format!("damaged/{}-{}", clock::system_now(), file.file_name().unwrap_or_default().display());
+        // Named for when it was written, so that a start which keeps failing makes one copy.
+        let written = clock::moment(fs::metadata(file)?.modified()?);
+        let name = format!("damaged/{written}-{}", file.file_name().unwrap_or_default().display());
         fs::create_dir_all(self.join("damaged"))?;
         fs::copy(file, self.join(&name))?;
         File::open(self.join(&name))?.sync_all()?;

@@ -42,7 +42,8 @@ pub(crate) struct Server {
     pub(super) memory: Memory,
     /// Recent aliases, by their forward keys, so that conversations stay put while Redis is away.
     pub(super) aliases: IdCache,
-    pub(super) queued: AtomicU64,
+    /// What the probes have found; nothing before the first.
+    pub(super) probed: Mutex<Option<Health>>,
     buffer: Arc<Mutex<Buffer>>,
     /// Held while the buffer is sent, so that its order is kept.
     draining: tokio::sync::Mutex<()>,
@@ -95,7 +96,7 @@ impl Server {
             clock: Clock::new(time, now, last_used),
             memory: Memory::default(),
             aliases: id_cache(MAX_ALIAS_BYTES),
-            queued: AtomicU64::new(0),
+            probed: Mutex::default(),
             buffer: Arc::default(),
             draining: tokio::sync::Mutex::default(),
             process: RandomState::new().hash_one(now),
@@ -108,10 +109,9 @@ impl Server {
         let buffer = self.buffer.lock();
         Health {
             fault: self.connection.fault(),
-            queued: self.queued.load(Relaxed),
             buffered: buffer.commands.len() as u64,
             dropped: buffer.dropped,
-            damage: Vec::new(),
+            ..self.probed.lock().clone().unwrap_or_default()
         }
     }
 

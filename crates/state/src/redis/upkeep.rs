@@ -1,9 +1,6 @@
 //! What is done twice a second: reconnecting, checking that Redis takes writes, and expiry.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use super::{connection::Lane, server::Server};
 use crate::Unavailable;
@@ -49,6 +46,17 @@ async fn check(server: &Server) -> Result<(), Unavailable> {
             break;
         }
     }
-    server.queued.store(server.run(Lane::Quick, &server.script("probe")).await?, Relaxed);
+    probe(server).await?;
     flush(server).await
+}
+
+async fn probe(server: &Server) -> Result<(), Unavailable> {
+    let (queued, is_first) = server.run(Lane::Quick, &server.script("probe")).await?;
+    let mut probed = server.probed.lock();
+    if let Some(health) = probed.as_mut().filter(|_| is_first) {
+        health
+            .report_damage("Redis has lost the state that it held. Import a backup, if there is one".into());
+    }
+    probed.get_or_insert_default().queued = queued;
+    Ok(())
 }

@@ -67,6 +67,8 @@ async fn a_damaged_log_is_reported_and_kept() {
                 assert!(store.health().damage[0].contains("0.jnl is damaged"), "case {case}");
                 assert!(kept(folder.path()) == [damaged], "case {case}");
                 drop(store);
+                assert!(open(folder.path()).unwrap().health().damage[0].contains("earlier"));
+                fs::remove_dir_all(folder.path().join("damaged")).unwrap();
                 assert!(open(folder.path()).unwrap().health().damage.is_empty(), "case {case}");
             }
             Err(error) => {

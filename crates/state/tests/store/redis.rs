@@ -188,6 +188,19 @@ async fn away_until(store: &Store, count: u64, cure: impl FnOnce()) {
 }
 
 #[tokio::test]
+async fn a_server_that_comes_back_empty_is_reported() {
+    for (persists, reports) in [("yes", 0), ("no", 1)] {
+        let mut server = Server::start(&["--appendonly", persists, "--appendfsync", "always"]).await;
+        let store = server.open().await.unwrap();
+        store.maintain().await.unwrap();
+        server.kill();
+        server.run().await;
+        eventually(async || store.maintain().await.is_ok()).await;
+        assert_eq!(store.health().damage.len(), reports);
+    }
+}
+
+#[tokio::test]
 async fn a_slot_is_given_back_if_its_caller_leaves_while_redis_decides() {
     let server = Server::start(&[]).await;
     let store = server.open().await.unwrap();
@@ -222,6 +235,7 @@ async fn what_must_last_has_no_time_to_live_and_is_swept_whole() {
     let store = Store::redis_with_time(server.options(), Settings::default(), time.clone()).await.unwrap();
     record(&store, done("task", 1)).await;
     alias(&store, ANN, 0, "alias").await;
+    assert_eq!(refusal(&store, proof("used")).await, None);
     register(&store, "hook", ANN).await;
     let last = Intake { ended: true, ..intake("hook", 0, &["news"]) };
     assert_eq!(store.enqueue(last).await, Ok(Enqueued::Stored));

@@ -87,7 +87,10 @@ function operations.admit()
   if mark and call('EXISTS', mark) == 1 then return refuse('replay') end
   local wait, position = take_tokens(observed)
   if wait > 0 then return refuse('bucket', position, wait) end
-  if mark then call('SET', mark, '', 'PX', millis(mark_life)) end
+  if mark then
+    call('SET', mark, '')
+    expire_at(mark, now + mark_life)
+  end
 
   local refusal, reserve
   if flag() then refusal, reserve = check_slot() end
@@ -130,6 +133,6 @@ function operations.restore()
   local kind = take()
   local name, expiry, value = key(kind, take()), number(), take()
   if expiry <= certain or not call('SET', name, value, 'NX') then return end
-  if kind == 'alias' or kind == 'written' then expire_at(name, expiry) else keep(name, math.max(expiry - now, 1)) end
+  if kind == 'bucket' then keep(name, math.max(expiry - now, 1)) else expire_at(name, expiry) end
 end
 

@@ -26,11 +26,11 @@ function operations.sweep()
 end
 
 -- Fails if the server takes no writes: it is a replica, is full, or cannot persist. Returns the number
--- of undelivered notifications.
+-- of undelivered notifications, and whether this is the first probe that the server knows of.
 function operations.probe()
   local last = key('expiry', 'clock')
-  call('SETNX', last, digits(certain))
+  local is_first = call('SETNX', last, digits(certain))
   if math.abs(certain - call('GET', last)) > 60000000 then call('SET', last, digits(certain)) end
-  return tonumber(call('HGET', key('outbox', 'count'), 'all')) or 0
+  return { tonumber(call('HGET', key('outbox', 'count'), 'all')) or 0, is_first }
 end
 
