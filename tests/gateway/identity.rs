@@ -162,7 +162,7 @@ fn api_keys_rotate_without_losing_tasks() {
 #[test]
 fn a_stream_ends_when_its_token_is_revoked_or_has_been_expired_for_the_agents_timeout() {
     let gate =
-        Gate::start(json!({ "issuers": { "corp": { "clock_skew": "0s" } }, "agent": { "timeout": "2s" } }));
+        Gate::start(json!({ "issuers": { "corp": { "clock_skew": "0s" } }, "agent": { "timeout": "5s" } }));
     let (lasting_feed, mut lasting) = gate.open_stream(&gate.staff(json!({ "sub": "dave" })));
     let (_feed, revoked) = gate.open_stream(&gate.staff(json!({})).via(GRPC));
     let feed = gate.agent.will_feed();

@@ -1,6 +1,6 @@
 //! Streams and webhooks end with the credential that began them, but not merely because it expires.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use gate_identity::testing::seconds;
 
@@ -111,6 +111,37 @@ fn the_answer_to_a_send_outlasts_its_token_until_that_is_revoked() {
     answer.awaits("after expiry");
     gate.reload(issuer(json!({ "subjects": "carol" })));
     answer.finish().is(UNAUTHENTICATED);
+}
+
+#[test]
+fn the_answer_to_a_send_and_a_webhook_outlast_their_certificate() {
+    let gate = Gate::start_tls(json!({}));
+    let mut params = rcgen::CertificateParams::default();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let authority = rcgen::CertifiedIssuer::self_signed(params, rcgen::KeyPair::generate().unwrap()).unwrap();
+    gate.write("brief-ca.pem", authority.pem());
+    gate.reload(json!({
+        "listen": { "tls": { "cert": "server.pem", "key": "server.key", "client_ca": "brief-ca.pem" } },
+        "callers": { "ledger": { "mtls": { "dns": "ledger.example" } } },
+    }));
+    let mut params = rcgen::CertificateParams::new(["ledger.example".to_owned()]).unwrap();
+    params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(seconds(SystemTime::now()) + 5);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let issued = (params.signed_by(&key, &authority).unwrap(), key);
+    let ledger = gate.anonymous().tls(gate.authority.client(Some(&issued)));
+    let call = watched(&gate, &ledger, "/hook");
+    let (feed, mut answer) = gate.open_stream(&ledger);
+
+    eventually("the listener to notice the expiry", || {
+        gate.admin("/metrics")
+            .body
+            .lines()
+            .any(|line| line.contains("certificate_expired") && !line.ends_with(" 0"))
+    });
+    assert!(!ledger.try_open(Method::Send, hello_with(json!({}))).is_ok_and(|reply| reply.finish().is_ok()));
+    assert!(delivers(&gate, &call, "/hook"));
+    feed.event(status("COMPLETED"));
+    answer.awaits("COMPLETED");
 }
 
 #[test]

@@ -78,7 +78,9 @@ async fn failures_are_throttled_and_valid_callers_at_that_address_are_not() {
     let auth = authenticator(&issuer, None);
     let fail =
         |auth: &Authenticator, from: &str| auth.throttle(from.parse().unwrap(), Unauthenticated.because("x"));
+    assert!((0..10).all(|_| !auth.is_throttled(peer().address.ip())));
     let reasons = [(); 4].map(|()| fail(&auth, "127.0.0.1").reason);
+    assert!(auth.is_throttled(peer().address.ip()));
     assert_eq!(reasons, [Unauthenticated, Unauthenticated, Unauthenticated, RateLimited]);
     assert_eq!(bearer(&auth, &issuer.sign(&claims(ISSUER, json!({}))), 0).await, Ok(()));
     assert_eq!(auth.throttle(peer().address.ip(), Forbidden.because("x")).reason, Forbidden);
