@@ -102,6 +102,11 @@ impl Clock {
         self.doubt.load(Relaxed)
     }
 
+    /// How far this clock is ahead of the system's, after a step back that has yet to last.
+    pub(crate) fn lead(&self) -> u64 {
+        self.pending.lock().map_or(0, |(step, _)| step.min(0).unsigned_abs())
+    }
+
     pub(crate) fn to_stored(&self, steady: u64) -> u64 {
         steady.saturating_add_signed(self.offset.load(Relaxed))
     }

@@ -29,8 +29,9 @@ pub(super) fn save(
 pub(super) fn load(tables: &Tables, memory: &Memory) -> Result<(), Unavailable> {
     let clock = &tables.clock;
     tables.each(Kind::Bucket, |key, until, Added::<u64>(saved)| {
-        // A bucket that was saved before the clock went back is set back with it.
-        let until = until.saturating_sub(saved.unwrap_or(0).saturating_sub(clock.now()));
+        // A bucket has refilled only for the time that has passed by both clocks since it was saved.
+        let now = clock.now();
+        let until = now + until.saturating_sub(saved.unwrap_or(0).max(now - clock.lead()));
         restore(&Change::Bucket { key, until }, memory, clock);
         Ok::<_, Unavailable>(())
     })?;

@@ -206,10 +206,12 @@ async fn a_slot_is_given_back_if_its_caller_leaves_while_redis_decides() {
     let store = server.open().await.unwrap();
     record(&store, paused("a", 1)).await;
     for task in [None, Some("a")] {
-        let abandoned = futures_lite::future::poll_once(store.admit(message(ANN, task, 1, 9))).await;
-        assert!(abandoned.is_none());
-        eventually(async || refusal(&store, message(ANN, None, 1, 9)).await.is_none()).await;
-        eventually(async || server.ask::<Vec<String>>(&["KEYS", "*:slots:*"]).is_empty()).await;
+        let slots = || server.ask::<Vec<String>>(&["KEYS", "*:slots:*"]).len();
+        let mut asking = Box::pin(store.admit(message(ANN, task, 1, 9)));
+        assert!(futures_lite::future::poll_once(&mut asking).await.is_none());
+        eventually(async || slots() == 1).await;
+        drop(asking);
+        eventually(async || slots() == 0).await;
     }
 }
 

@@ -79,6 +79,7 @@ async fn a_clock_set_back_empties_no_bucket(place: Place) {
     drop(store);
     let store = place.open().await;
     assert_eq!(spend(&store, bucket).await, None);
+    assert_eq!(spend(&store, bucket).await, Some(LimitKind::Bucket(0)), "nor is it refilled");
 }
 
 async fn what_is_stored_while_the_clock_is_behind_lasts(place: Place) {
