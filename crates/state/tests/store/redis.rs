@@ -24,6 +24,17 @@ pub(crate) struct Server {
 impl Server {
     /// In `arguments`, `PORT` stands for the server's port.
     pub(crate) async fn start(arguments: &[&str]) -> Self {
+        // Something else may take the port between its choosing and the server's start.
+        for _ in 0..5 {
+            let mut server = Self::on_free_port(arguments);
+            if server.try_run().await {
+                return server;
+            }
+        }
+        panic!("Redis does not start");
+    }
+
+    fn on_free_port(arguments: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let mut command = Command::new(std::env::var_os("REDIS_SERVER").unwrap_or("redis-server".into()));
@@ -31,17 +42,22 @@ impl Server {
             ["--bind", "127.0.0.1", "--port", "PORT", "--appendonly", "yes", "--requirepass", PASSWORD];
         command.args(common.iter().chain(arguments).map(|it| it.replace("PORT", &port.to_string())));
         command.args(["--logfile", "log"]).current_dir(folder.path()).stdout(Stdio::null());
-        let mut server = Self { command, child: None, folder, port };
-        server.run().await;
-        server
+        Self { command, child: None, folder, port }
     }
 
     async fn run(&mut self) {
+        assert!(self.try_run().await, "Redis does not start again");
+    }
+
+    async fn try_run(&mut self) -> bool {
         let log = self.folder.path().join("log");
         fs::write(&log, "").unwrap();
-        self.child =
-            Some(self.command.spawn().expect("these tests need redis-server on the PATH, or REDIS_SERVER"));
-        eventually(async || fs::read_to_string(&log).unwrap().contains("Ready to accept connections")).await;
+        let spawned =
+            self.command.spawn().expect("these tests need redis-server on the PATH, or REDIS_SERVER");
+        let child = self.child.insert(spawned);
+        let is_ready = || fs::read_to_string(&log).unwrap().contains("Ready to accept connections");
+        eventually(async || is_ready() || child.try_wait().unwrap().is_some()).await;
+        is_ready()
     }
 
     fn kill(&mut self) {

@@ -76,6 +76,7 @@ async fn a_clock_set_back_empties_no_bucket(place: Place) {
     assert_eq!(spend(&store, bucket).await, None);
     place.pass(&store, SETTLE).await;
     assert_eq!(spend(&store, bucket).await, None);
+    store.flush().await.unwrap();
     drop(store);
     let store = place.open().await;
     assert_eq!(spend(&store, bucket).await, None);
