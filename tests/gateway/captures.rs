@@ -163,6 +163,10 @@ impl Replay {
 fn assert_same_meaning(name: &str, status: u16, recorded: &str, reply: &Reply) {
     let (mut expected, mut got) = (documents(recorded), documents(&without_seals(&reply.body)));
     let error = expected.last().and_then(|last| last.get("error")).cloned();
+    // The gateway has deleted its webhook, though this server has no such route.
+    if name.contains("delete") && status >= 400 {
+        return assert!(reply.is_ok(), "{reply}");
+    }
     // Some of these servers report a failure only by cutting their stream.
     if error.is_some() || status >= 400 || name.starts_with("stream-") && !reply.is_ok() {
         assert!(!reply.is_ok(), "{reply}");

@@ -54,15 +54,15 @@ fn a_list_that_runs_out_of_time_resumes_where_it_stopped() {
     let mut held = Vec::from([(); 8].map(|()| gate.agent.will_hold()));
     let page = std::thread::scope(|scope| {
         let listing = scope.spawn(|| gate.alice().list(json!({})));
-        // The first eight fetches are answered with an error, and all later ones hang.
+        // The first eight fetches find their tasks gone, and all later ones hang.
         eventually("the first fetches", || gate.agent.count() == before + 8);
         let first = std::mem::replace(&mut held, Vec::from([(); 32].map(|()| gate.agent.will_hold())));
-        first.into_iter().for_each(|hold| hold.release(Answer::Error(-32603, "failed".into())));
+        first.into_iter().for_each(|hold| hold.release(Answer::Error(-32001, "gone".into())));
         listing.join().unwrap().ok()
     });
     held.split_off(gate.agent.count() - before - 8)
         .into_iter()
-        .for_each(|hold| hold.release(Answer::Error(-32603, "failed".into())));
+        .for_each(|hold| hold.release(Answer::Error(-32001, "gone".into())));
     let before = gate.agent.count();
     gate.alice().list(json!({ "pageToken": page["nextPageToken"] })).ok();
     // At most three of the four that hung had their whole time, and the oldest was never among them.

@@ -112,6 +112,33 @@ fn a_silent_stream_gets_comments_and_in_the_end_an_error() {
 }
 
 #[test]
+fn comments_go_to_the_caller_while_the_agent_says_only_what_is_dropped_or_held() {
+    let contract = json!({ "artifacts": [{ "schema": "verdict.json" }] });
+    let gate = Gate::start(json!({ "limits": { "stream_keepalive": "200ms" }, "agent": contract }));
+    let ticks: [fn() -> Piece; 2] = [
+        || Piece::Bytes(b": ping\n\n".to_vec()),
+        || Piece::Event(chunk(artifact("verdict", &[text(" ")]), &["append"])),
+    ];
+    for tick in ticks {
+        let (feed, mut stream) = gate.open_stream(&gate.alice());
+        feed.event(chunk(artifact("verdict", &[text("{")]), &[]));
+        std::thread::scope(|scope| {
+            let waiting = scope.spawn(|| stream.awaits(": keep-alive"));
+            eventually("a keep-alive", || (feed.write(tick()), waiting.is_finished()).1);
+        });
+    }
+}
+
+#[test]
+fn a_status_message_that_nothing_follows_waits_only_a_little() {
+    let gate = Gate::start(json!({}));
+    let (feed, mut stream) = gate.open_stream(&gate.alice());
+    let said = json!({ "status": { "message": agent_message(&[text("\u{645}\u{6CC}\u{200C}")]) } });
+    feed.event(patched(status("WORKING"), json!({ "statusUpdate": said })));
+    assert_has(stream.event(), "\u{645}\u{6CC}");
+}
+
+#[test]
 fn a_0_3_stream_call_gets_its_protocol_error_as_an_event() {
     let gate = Gate::start(json!({}));
     let alice = gate.alice().via(RPC_03);
@@ -127,7 +154,7 @@ fn a_grpc_deadline_reaches_the_agent_and_is_kept() {
     let id = alice.start_task();
     alice.header("grpc-timeout", "100S").get(&id).ok();
     let passed = gate_protocol::grpc::parse_timeout(&gate.agent.last().seen.headers["grpc-timeout"]);
-    assert!(passed.is_some_and(|timeout| timeout.as_secs() <= 100));
+    assert!(passed.is_some_and(|timeout| (60..100).contains(&timeout.as_secs())), "{passed:?}");
     let _held = gate.agent.will_hold();
     alice.header("grpc-timeout", "200m").get(&id).is(TIMED_OUT);
 }

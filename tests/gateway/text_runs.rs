@@ -10,11 +10,16 @@ fn as_parts(pieces: &[&str]) -> Vec<Value> {
 
 fn as_chunks(pieces: &[&str]) -> Vec<Value> {
     let flags = |index| if index == 0 { &[][..] } else { &["append"] };
-    pieces.iter().enumerate().map(|(index, piece)| chunk(artifact("notes", &[text(piece)]), flags(index))).collect()
+    pieces
+        .iter()
+        .enumerate()
+        .map(|(index, piece)| chunk(artifact("notes", &[text(piece)]), flags(index)))
+        .collect()
 }
 
 fn as_tokens(pieces: &[&str]) -> Vec<Value> {
-    let saying = |piece| json!({ "statusUpdate": { "status": { "message": agent_message(&[text(piece)]) } } });
+    let saying =
+        |piece| json!({ "statusUpdate": { "status": { "message": agent_message(&[text(piece)]) } } });
     pieces.iter().map(|piece| patched(status("WORKING"), saying(piece))).collect()
 }
 
@@ -80,7 +85,8 @@ fn an_emoji_may_be_cut_between_its_surrogates() {
     let gate = Gate::start(json!({}));
     // No Rust string holds half of a pair, so the halves are written into the JSON.
     let with_halves = |json: String| json.replace("HIGH", r"\ud83d").replace("LOW", r"\ude00");
-    let send = |pieces: &[&str]| gate.alice().post(with_halves(rpc("SendMessage", saying(&as_parts(pieces)))));
+    let send =
+        |pieces: &[&str]| gate.alice().post(with_halves(rpc("SendMessage", saying(&as_parts(pieces)))));
     send(&["Hi HIGH", "LOW!"]).ok();
     assert_eq!(joined(&gate.agent.last().message), "Hi 😀!");
     gate.refuses(MALFORMED, || send(&["Hi HIGH", "!"]));

@@ -363,16 +363,6 @@ fn a_webhook_with_no_id_may_change_with_every_turn() {
 }
 
 #[test]
-fn a_webhook_is_deleted_before_the_agent_is_asked() {
-    let gate = Gate::start(json!({}));
-    let (id, call) = watched(&gate, "/hook");
-    gate.notify(&call, note("timely")).ok();
-    gate.agent.will(Answer::HangUp);
-    gate.alice().on_task(Method::PushDelete, &id).is(BAD_GATEWAY);
-    assert!(!gate.notify(&call, note("late")).is_ok());
-}
-
-#[test]
 fn webhooks_of_tasks_that_ended_in_their_reply_do_not_count() {
     let gate = Gate::start(json!({ "limits": { "running_tasks": 2 } }));
     let send = || gate.alice().send_with_webhook(gate.webhook("/hook"));

@@ -6,23 +6,21 @@
 //! - `webhooks` stores callers' webhooks and delivers to them.
 //! - `gateway` is the state that all requests share.
 //! - `agents` reaches the agents, and `auth` verifies callers' credentials.
-//! - `net` has the listeners, the HTTP client and the memory budget, and knows nothing of A2A.
+//! - `net` has the listeners, the HTTP client and the memory budget, and reads no message.
 //! - `telemetry` is the audit log, metrics and traces.
 
 pub mod agents;
 pub mod auth;
 mod gateway;
 mod handlers;
+mod headers;
 pub mod net;
-mod pipeline;
+pub mod pipeline;
 mod server;
-#[cfg(test)]
-mod stored_forms;
 pub mod telemetry;
 mod webhooks;
 
 pub use gateway::snapshot::Snapshot;
 pub use gateway::store::open_store;
 pub use gateway::{Gateway, StartError};
-pub use handlers::respond::Body;
 pub use server::{Running, ServeError, run, start};

@@ -1,18 +1,19 @@
 //! An agent's HTTP response, before anything in it is believed.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use gate_identity::ReplicaTag;
 use gate_policy::Limits;
 use gate_protocol::{A2aError, Answer, Binding, Reason, Refusal, ReplyFormat};
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, Response, StatusCode};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body_util::BodyExt;
 
 use crate::agents::AgentBody;
+use crate::headers::EXTENSIONS;
 use crate::net::budget::{BodyError, Lease, inflate, read_body};
-use crate::pipeline::agent_client::EXTENSIONS;
+use crate::net::offload;
 use gate_content::text::OwnSecrets;
 
 /// A reply whose headers have arrived.
@@ -22,19 +23,21 @@ pub(crate) struct AgentResponse {
     pub(crate) headers: HeaderMap,
     pub(crate) body: AgentBody,
     /// The secret that the request carried, which the reply must not repeat.
-    pub(crate) presented: OwnSecrets,
+    secrets: OwnSecrets,
+    /// When the last of its body was read.
+    pub(crate) ended: Option<Instant>,
 }
 
 /// A reply that has been read to its end.
-pub(crate) enum Whole {
+pub(crate) enum UnaryBody {
     Json(Bytes),
     Error(A2aError),
 }
 
 impl AgentResponse {
-    pub(crate) fn new(replica: ReplicaTag, response: Response<AgentBody>, presented: OwnSecrets) -> Self {
+    pub(crate) fn new(replica: ReplicaTag, response: Response<AgentBody>, secrets: OwnSecrets) -> Self {
         let (head, body) = response.into_parts();
-        Self { replica, status: head.status, headers: head.headers, body, presented }
+        Self { replica, status: head.status, headers: head.headers, body, secrets, ended: None }
     }
 
     pub(crate) fn has_type(&self, prefix: &str) -> bool {
@@ -43,9 +46,10 @@ impl AgentResponse {
     }
 
     /// Whether events follow. A gRPC call that fails at once has its status among the headers.
-    pub(crate) fn is_stream(&self, form: &ReplyFormat) -> bool {
+    pub(crate) fn is_stream(&self, format: &ReplyFormat) -> bool {
         self.status.is_success()
-            && match form.dialect.binding {
+            && self.is_gzipped().is_ok()
+            && match format.dialect.binding {
                 Binding::Grpc => {
                     self.has_type("application/grpc") && !self.headers.contains_key("grpc-status")
                 }
@@ -53,16 +57,31 @@ impl AgentResponse {
             }
     }
 
-    /// Copies the only headers that reach a caller: the extensions that the agent activated.
-    pub(crate) fn copy_headers(&self, to: &mut HeaderMap) {
+    /// The replica that answered, and the secrets that its reply must not repeat.
+    pub(crate) fn origin(&self) -> (Option<ReplicaTag>, OwnSecrets) {
+        (Some(self.replica), self.secrets.clone())
+    }
+
+    /// The only headers that reach a caller: the extensions that the agent activated, and when to retry a REST call.
+    pub(crate) fn headers_for_caller(&self, format: &ReplyFormat) -> HeaderMap {
+        let mut headers = HeaderMap::new();
         for name in &EXTENSIONS {
-            let plain = self.headers.get_all(name).iter().filter(|value| value.to_str().is_ok());
-            to.extend(
-                plain
-                    .filter(|value| self.presented.check(value.as_bytes()).is_ok())
-                    .map(|value| (name.clone(), value.clone())),
-            );
+            for value in self.headers.get_all(name).iter().filter(|value| value.to_str().is_ok()) {
+                let mut bytes = value.as_bytes().to_vec();
+                let concealed = self.secrets.clone().with_relay(true).conceal(&mut bytes).ok();
+                if let Some(value) = concealed.and(HeaderValue::try_from(bytes).ok()) {
+                    headers.append(name, value);
+                }
+            }
         }
+        if format.dialect.binding == Binding::Rest && matches!(self.status.as_u16(), 429 | 503) {
+            let text = self.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+            let seconds = text
+                .filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
+                .and_then(|text| text.parse::<u32>().ok());
+            headers.extend(seconds.map(|seconds| (RETRY_AFTER, seconds.into())));
+        }
+        headers
     }
 
     /// Some agents compress though they were asked not to.
@@ -82,43 +101,45 @@ impl AgentResponse {
     /// Reads a unary reply.
     pub(crate) async fn read(
         &mut self,
-        form: &ReplyFormat,
+        format: &ReplyFormat,
         limits: &Limits,
         timeout: Duration,
         lease: &mut Lease,
-    ) -> Result<Whole, Refusal> {
-        let mut trailers = None;
+    ) -> Result<UnaryBody, Refusal> {
+        let (is_gzipped, mut trailers) = (self.is_gzipped()?, None);
         let body = (&mut self.body).map_frame(|frame| {
             trailers = frame.trailers_ref().cloned().or(trailers.take());
             frame
         });
         let mut bytes =
             read_body(body, limits.message_size, timeout, lease).await.map_err(BodyError::of_reply)?;
-        if self.is_gzipped()? {
+        self.ended = Some(Instant::now());
+        offload::before_checking(&self.headers, bytes.len()).await;
+        if is_gzipped {
             bytes = inflate(&bytes, limits.message_size, lease).map_err(BodyError::of_reply)?;
         }
         if !self.status.is_success() {
-            return self.error(form, &bytes, limits).map(Whole::Error);
+            return self.error(format, &bytes, limits).map(UnaryBody::Error);
         }
-        if form.dialect.binding == Binding::Grpc {
-            if let Some(fault) = A2aError::from_grpc(trailers.as_ref().unwrap_or(&self.headers))? {
-                return Ok(Whole::Error(fault));
+        if format.dialect.binding == Binding::Grpc {
+            if let Some(error) = A2aError::from_grpc(trailers.as_ref().unwrap_or(&self.headers))? {
+                return Ok(UnaryBody::Error(error));
             }
-            bytes = form.reply_json(&self.headers, bytes, limits.message_size, limits.json())?;
+            bytes = format.reply_json(&self.headers, bytes, limits.message_size, limits.json())?;
             lease.charge(bytes.len())?;
         }
-        Ok(Whole::Json(bytes))
+        Ok(UnaryBody::Json(bytes))
     }
 
     /// An HTTP error is relayed only if its body is an error of the protocol.
-    fn error(&self, form: &ReplyFormat, body: &[u8], limits: &Limits) -> Result<A2aError, Refusal> {
-        let of_protocol = match form.dialect.binding {
+    fn error(&self, format: &ReplyFormat, body: &[u8], limits: &Limits) -> Result<A2aError, Refusal> {
+        let of_protocol = match format.dialect.binding {
             // These are about the gateway's own request, so the caller can do nothing with them.
             _ if matches!(self.status.as_u16(), 300..=399 | 401 | 407) => None,
             Binding::Grpc => None,
             Binding::Rest => A2aError::from_rest(Some(self.status), body).ok(),
-            Binding::JsonRpc => match Answer::parse(form, body, limits.json()) {
-                Ok(Answer::Error(fault)) => Some(fault),
+            Binding::JsonRpc => match Answer::parse(format, body, limits.json()) {
+                Ok(Answer::Error(error)) => Some(error),
                 Ok(Answer::Result(_)) | Err(_) => None,
             },
         };

@@ -3,36 +3,28 @@
 pub(crate) mod snapshot;
 pub(crate) mod store;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
 use gate_policy::Policy;
 use gate_state::OpenError;
-use http::{Request, Response};
-use hyper::body::Incoming;
 use tokio::sync::watch;
 
 use crate::agents::UpstreamError;
 use crate::agents::credentials::KeysError;
 use crate::gateway::snapshot::Snapshot;
 use crate::gateway::store::{open_store, store_settings};
-use crate::handlers::respond::{self, Body};
-use crate::handlers::router;
 use crate::net::budget::Budget;
 use crate::net::fetch::TlsError;
-use crate::net::listen::{Handler, Peer};
-use crate::net::offload::Carrier;
 use crate::telemetry::Telemetry;
-use crate::webhooks;
 
 /// A running gateway, less its listeners.
 pub struct Gateway {
-    this: Weak<Self>,
-    snapshot: Arc<ArcSwap<Snapshot>>,
+    pub(crate) snapshot: Arc<ArcSwap<Snapshot>>,
     pub(crate) telemetry: Arc<Telemetry>,
     budget: Arc<Budget>,
-    /// Changes with each reload, so that open streams are judged again.
+    /// Changes with each reload, so that open streams are authorized again.
     lifecycle: watch::Sender<Lifecycle>,
     relay_only: AtomicBool,
 }
@@ -61,24 +53,17 @@ pub enum StartError {
 }
 
 impl Gateway {
-    /// Opens the state, and starts to watch the agents and deliver notifications.
+    /// Opens the state, and starts to watch the agents.
     pub async fn start(policy: Policy, telemetry: Arc<Telemetry>) -> Result<Arc<Self>, StartError> {
         let store = open_store(&policy).await?;
         let snapshot = Snapshot::new(policy, store, None, &telemetry)?;
-        let gateway = Arc::new_cyclic(|this| Self {
-            this: this.clone(),
+        Ok(Arc::new(Self {
             snapshot: Arc::new(ArcSwap::from_pointee(snapshot)),
             telemetry,
             budget: Arc::default(),
             lifecycle: watch::Sender::new(Lifecycle::Serving),
             relay_only: AtomicBool::new(false),
-        });
-        webhooks::start_delivering(
-            Arc::clone(&gateway.snapshot),
-            Arc::clone(&gateway.telemetry),
-            gateway.lifecycle(),
-        );
-        Ok(gateway)
+        }))
     }
 
     /// Puts `policy` in force, or changes nothing.
@@ -120,27 +105,5 @@ impl Gateway {
 
     pub(crate) fn lifecycle(&self) -> watch::Receiver<Lifecycle> {
         self.lifecycle.subscribe()
-    }
-}
-
-impl Handler for Gateway {
-    type Body = Body;
-
-    fn handle(
-        &self,
-        request: Request<Incoming>,
-        peer: Arc<Peer>,
-    ) -> impl Future<Output = Response<Body>> + Send {
-        let carrier = Carrier::default();
-        let carried = self
-            .this
-            .upgrade()
-            .map(|gateway| carrier.clone().carry(router::serve(gateway, carrier, request, peer)));
-        async move {
-            match carried {
-                Some(carried) => carried.await.unwrap_or_else(respond::stopping),
-                None => respond::stopping(),
-            }
-        }
     }
 }

@@ -1,5 +1,75 @@
-//! Answers each kind of HTTP request.
+//! Answers each kind of HTTP request on the main port.
 
-pub(crate) mod exchange;
-pub(crate) mod respond;
-pub(crate) mod router;
+mod call;
+mod cors;
+mod notification;
+mod stream;
+mod target;
+
+use std::sync::Arc;
+
+use http::header::CONNECTION;
+use http::request::Parts;
+use http::{HeaderValue, Request, Response, StatusCode, Version};
+use hyper::body::Incoming;
+
+use self::cors::CrossOrigin;
+use crate::gateway::Gateway;
+use crate::headers::REQUEST_ID;
+use crate::net::listen::{Handler, Peer};
+use crate::net::offload::Movable;
+use crate::pipeline::response::{self, Body};
+use crate::webhooks;
+
+/// The main port's handler.
+pub(crate) struct Router(pub(crate) Arc<Gateway>);
+
+impl Handler for Router {
+    type Body = Body;
+
+    fn handle(
+        &self,
+        request: Request<Incoming>,
+        peer: Arc<Peer>,
+    ) -> impl Future<Output = Response<Body>> + Send {
+        let routed = Movable::new(route(Arc::clone(&self.0), request, peer));
+        async { routed.await.unwrap_or_else(|| response::empty(StatusCode::SERVICE_UNAVAILABLE)) }
+    }
+}
+
+async fn route(gateway: Arc<Gateway>, request: Request<Incoming>, peer: Arc<Peer>) -> Response<Body> {
+    let ((head, body), snapshot) = (request.into_parts(), gateway.snapshot());
+    if let Some(secret) = webhooks::secret_in(head.uri.path()) {
+        return Box::pin(notification::handle(&gateway, snapshot, secret, &head, body, &peer)).await;
+    }
+    if gateway.is_relay_only() {
+        return turn_away(&head, &peer);
+    }
+    let cors = snapshot.policy.listen.cors.as_ref().map(|cors| CrossOrigin::of(cors, &head.headers));
+    let mut record = gateway.telemetry.begin(&head.headers);
+    let (client, request_id) =
+        (snapshot.authenticator.client_address(&head.headers, &peer), record.request_id());
+    record.client = Some(client);
+    let preflight = cors.as_ref().and_then(|cors| Some(("preflight", cors.preflight(&head)?)));
+    // Nothing else is answered without a credential.
+    let mut response = match preflight.or_else(|| response::public_document(&snapshot, &head)) {
+        Some((name, response)) => {
+            (record.method, record.status) = (Some(name.into()), Some(response.status()));
+            response
+        }
+        None => call::Exchange::new(gateway, snapshot, head, client, record).run(body, &peer).await,
+    };
+    response.headers_mut().insert(REQUEST_ID, request_id);
+    cors.into_iter().for_each(|cors| cors.add_headers(response.headers_mut()));
+    response
+}
+
+/// Sends a caller to another replica, as a closed port would.
+fn turn_away(head: &Parts, peer: &Peer) -> Response<Body> {
+    peer.dismiss();
+    let mut response = response::empty(StatusCode::SERVICE_UNAVAILABLE);
+    if head.version < Version::HTTP_2 {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}

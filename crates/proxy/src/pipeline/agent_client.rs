@@ -1,75 +1,112 @@
-//! One caller's way to one agent: every request that is made on its behalf is built here.
+//! One caller's way to one agent. Every request that is made on its behalf is built and sent here.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gate_policy::{Agent, Caller, Limits};
 use gate_protocol::{Answer, Binding, Call, Dialect, Method, Outgoing, Reason, Refusal, ReplyFormat, grpc};
-use gate_state::Key;
+use gate_state::{Key, Store};
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, TE};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
 use http_body_util::Full;
 
+use super::ids::Sealer;
 use crate::agents::credentials::OnBehalf;
-use crate::agents::response::{AgentResponse, Whole};
+use crate::agents::response::{AgentResponse, UnaryBody};
 use crate::agents::{AgentRequest, Endpoint, KnownCard, Placement, Upstream};
 use crate::gateway::snapshot::Snapshot;
-use crate::handlers::respond::{EVENT_STREAM, GRPC, JSON};
+use crate::headers::{EVENT_STREAM, EXTENSIONS, GRPC, JSON, VERSION};
 use crate::net::budget::Lease;
-use crate::pipeline::ids::Sealer;
 
-pub(crate) const VERSION: HeaderName = HeaderName::from_static("a2a-version");
-/// The header that lists extensions, as 1.0 and 0.3 spell it.
-pub(crate) const EXTENSIONS: [HeaderName; 2] =
-    [HeaderName::from_static("a2a-extensions"), HeaderName::from_static("x-a2a-extensions")];
-
-/// A caller and an agent of one snapshot.
+/// A caller and an agent, under one snapshot.
 #[derive(Clone)]
-pub(crate) struct AgentClient {
-    pub(crate) snapshot: Arc<Snapshot>,
-    pub(crate) agent: Arc<Agent>,
-    pub(crate) upstream: Arc<Upstream>,
-    pub(crate) card: Arc<KnownCard>,
-    pub(crate) caller: Caller,
-    /// Names the principal's quota of running tasks.
-    pub(crate) principal_key: Key,
-    /// The caller's headers, of which few go on.
-    pub(crate) headers: HeaderMap,
+pub(super) struct AgentClient {
+    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) agent: Arc<Agent>,
+    pub(super) upstream: Arc<Upstream>,
+    pub(super) card: Arc<KnownCard>,
+    pub(super) caller: Caller,
+    /// The caller's request, of whose headers few go on.
+    head: Arc<Parts>,
     /// The skill that the identity token names.
-    pub(crate) skill: Option<String>,
+    skill: Option<String>,
+}
+
+/// A request that got no response.
+pub(super) struct SendError {
+    pub(super) refusal: Refusal,
+    /// Whether the agent may have received it.
+    pub(super) maybe_sent: bool,
+}
+
+impl From<Refusal> for SendError {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, maybe_sent: false }
+    }
 }
 
 impl AgentClient {
-    /// Fails while the agent has never shown a usable card.
-    pub(crate) async fn new(
+    /// `skill` picks the skill to vouch for, given the agent's card. This fails while the agent has
+    /// never shown a usable one.
+    pub(super) async fn new(
+        snapshot: Arc<Snapshot>,
+        agent: Arc<Agent>,
+        caller: Caller,
+        head: Arc<Parts>,
+        skill: impl FnOnce(&KnownCard) -> Option<String>,
+    ) -> Result<Self, Refusal> {
+        let upstream = Arc::clone(snapshot.upstreams.of(&agent)?);
+        let card = upstream.card().await?;
+        Ok(Self { skill: skill(&card), snapshot, agent, upstream, card, caller, head })
+    }
+
+    /// The same client after a reload. The card stays, since the call is already under way.
+    pub(super) fn under(
+        &self,
         snapshot: Arc<Snapshot>,
         agent: Arc<Agent>,
         caller: Caller,
     ) -> Result<Self, Refusal> {
         let upstream = Arc::clone(snapshot.upstreams.of(&agent)?);
-        let card = upstream.card().await?;
-        let principal_key = Key::of(&[caller.principal().as_str().as_bytes()]);
-        Ok(Self {
-            snapshot,
-            agent,
-            upstream,
-            card,
-            caller,
-            principal_key,
-            headers: HeaderMap::new(),
-            skill: None,
-        })
+        Ok(Self { snapshot, agent, upstream, caller, ..self.clone() })
     }
 
-    pub(crate) fn sealer(&self) -> Sealer<'_> {
+    /// Copies the caller's headers, which as they came would pin its connection's read buffer.
+    pub(super) fn copy_headers(&mut self) {
+        let copy =
+            |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+        let (mut head, ()) = Request::new(()).into_parts();
+        head.headers = self.headers().iter().map(|(name, value)| (name.clone(), copy(value))).collect();
+        self.head = Arc::new(head);
+    }
+
+    pub(super) fn headers(&self) -> &HeaderMap {
+        &self.head.headers
+    }
+
+    pub(super) fn skill(&self) -> Option<&str> {
+        self.skill.as_deref()
+    }
+
+    pub(super) fn sealer(&self) -> Sealer<'_> {
         Sealer { keys: &self.snapshot.secrets, agent: &self.agent }
     }
 
-    pub(crate) fn limits(&self) -> &Limits {
+    pub(super) fn limits(&self) -> &Limits {
         &self.snapshot.policy.limits
     }
 
-    pub(crate) fn endpoint(&self, dialect: Dialect) -> Result<&Endpoint, Refusal> {
+    pub(super) fn store(&self) -> &Store {
+        &self.snapshot.store
+    }
+
+    /// Names the principal's quotas of tasks in the store.
+    pub(super) fn principal_key(&self) -> Key {
+        Key::of(&[self.caller.principal().as_str().as_bytes()])
+    }
+
+    pub(super) fn endpoint(&self, dialect: Dialect) -> Result<&Endpoint, Refusal> {
         self.card.endpoint(dialect).ok_or_else(|| {
             let (version, binding) = (dialect.version.as_str(), dialect.binding.as_str());
             Reason::VersionUnsupported
@@ -77,33 +114,11 @@ impl AgentClient {
         })
     }
 
-    /// Refuses a version, tenant or capability that the agent or its policy lacks.
-    pub(crate) fn check_support(&self, call: &Call<'_>) -> Result<(), Refusal> {
-        let endpoint = self.endpoint(call.dialect())?;
-        let method = call.method();
-        if call
-            .tenant()
-            .is_some_and(|tenant| tenant != &*self.agent.name && Some(tenant) != endpoint.tenant.as_deref())
-        {
-            return Err(Reason::Forbidden.because("the call names a tenant that is not this mount's"));
-        }
-        if method.streams() && !self.card.streaming {
-            return Err(Reason::Unsupported.because("the agent does not stream"));
-        }
-        if method == Method::ExtendedCard && !self.card.extended {
-            return Err(Reason::Unsupported.because("the agent has no extended card"));
-        }
-        if call.concerns_webhooks() && (!self.card.push || self.agent.webhooks.is_empty()) {
-            return Err(Reason::PushUnsupported.because("the agent's card or its policy has no webhooks"));
-        }
-        Ok(())
-    }
-
     /// Builds a request afresh. Of the caller's headers it gets only those that are listed.
-    pub(crate) fn request(&self, form: &ReplyFormat, outgoing: Outgoing) -> Result<AgentRequest, Refusal> {
-        let (dialect, has_body) = (form.dialect, outgoing.verb == http::Method::POST);
-        let mut request = Request::new(Full::new(form.request_body(outgoing.body)?));
-        *request.uri_mut() = self.uri(form, &outgoing.path)?;
+    pub(super) fn request(&self, format: &ReplyFormat, outgoing: Outgoing) -> Result<AgentRequest, Refusal> {
+        let (dialect, has_body) = (format.dialect, outgoing.verb == http::Method::POST);
+        let mut request = Request::new(Full::new(format.request_body(outgoing.body)?));
+        *request.uri_mut() = self.uri(format, &outgoing.path)?;
         *request.method_mut() = outgoing.verb;
         let headers = request.headers_mut();
         headers.reserve(8);
@@ -114,11 +129,11 @@ impl AgentClient {
         } else {
             headers.extend(has_body.then_some((CONTENT_TYPE, JSON)));
             headers
-                .insert(ACCEPT, if form.method.is_some_and(Method::streams) { EVENT_STREAM } else { JSON });
+                .insert(ACCEPT, if format.method.is_some_and(Method::streams) { EVENT_STREAM } else { JSON });
             headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         for name in EXTENSIONS.iter().chain(&self.agent.forward_headers) {
-            for value in self.headers.get_all(name) {
+            for value in self.headers().get_all(name) {
                 if value.to_str().is_err()
                     && str::from_utf8(value.as_bytes()).is_ok_and(gate_sanitize::has_hidden)
                 {
@@ -130,14 +145,14 @@ impl AgentClient {
         Ok(request)
     }
 
-    fn uri(&self, form: &ReplyFormat, below: &str) -> Result<Uri, Refusal> {
-        let endpoint = self.endpoint(form.dialect)?;
+    fn uri(&self, format: &ReplyFormat, below: &str) -> Result<Uri, Refusal> {
+        let endpoint = self.endpoint(format.dialect)?;
         let unfit = || Reason::InvalidParams.because("the call does not fit in a URL");
-        match form.dialect.binding {
+        match format.dialect.binding {
             Binding::JsonRpc => Ok(endpoint.uri.clone()),
-            Binding::Grpc => form
+            Binding::Grpc => format
                 .method
-                .and_then(|method| grpc::path(form.dialect.version, method))
+                .and_then(|method| grpc::path(format.dialect.version, method))
                 .map(Uri::from_static)
                 .ok_or_else(unfit),
             Binding::Rest => {
@@ -150,69 +165,72 @@ impl AgentClient {
         }
     }
 
-    /// Adds the gateway's credentials, sends, and waits for the reply's headers.
-    pub(crate) async fn send(
+    /// Adds the gateway's credentials, sends, and waits for the response's headers.
+    pub(super) async fn send(
         &self,
-        form: &ReplyFormat,
+        binding: Binding,
         mut request: AgentRequest,
         placement: Placement<'_>,
         timeout: Duration,
-    ) -> Result<AgentResponse, Refusal> {
-        let presented = {
-            let (caller, headers, skill) = (&self.caller, &self.headers, self.skill.as_deref());
-            let on_behalf = OnBehalf { caller, headers, skill, now: SystemTime::now() };
-            self.snapshot.credentials.present(&self.agent, Some(on_behalf), request.headers_mut()).await?
+    ) -> Result<AgentResponse, SendError> {
+        let credentials = &self.snapshot.credentials;
+        let on_behalf = OnBehalf {
+            caller: &self.caller,
+            headers: self.headers(),
+            skill: self.skill(),
+            now: SystemTime::now(),
         };
-        let sending = self.upstream.send(placement, request, form.dialect.binding);
-        let sent = pingora_timeout::timeout(timeout, sending).await;
-        let sent =
-            sent.map_err(|_| Reason::AgentTimeout.because("the agent did not start its reply in time"))?;
-        let (replica, response) = sent.map_err(|failure| failure.refusal)?;
+        let secrets = credentials.present(&self.agent, Some(on_behalf), request.headers_mut()).await?;
+        let sent = pingora_timeout::timeout(timeout, self.upstream.send(placement, request, binding)).await;
+        let (replica, response) = sent
+            .map_err(|_| SendError {
+                refusal: Reason::AgentTimeout.because("the agent did not start its reply in time"),
+                maybe_sent: true,
+            })?
+            .map_err(|failure| SendError { refusal: failure.refusal, maybe_sent: failure.maybe_sent })?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            self.snapshot.credentials.rejected(&self.agent);
+            credentials.rejected(&self.agent);
         }
-        Ok(AgentResponse::new(replica, response, presented))
+        Ok(AgentResponse::new(replica, response, secrets))
     }
 
     /// Asks the agent for one task, on the gateway's own account.
-    pub(crate) async fn ask_for_task(
+    pub(super) async fn ask_for_task(
         &self,
         dialect: Dialect,
         task: &str,
         history: Option<i32>,
         placement: Placement<'_>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<(ReplyFormat, AgentResponse), Refusal> {
-        let (outgoing, form) =
+        let (outgoing, format) =
             Call::lookup(dialect, task, history, self.endpoint(dialect)?.tenant.as_deref())?;
-        let timeout = self.agent.timeout.min(patience);
-        let arrival = self.send(&form, self.request(&form, outgoing)?, placement, timeout).await?;
-        Ok((form, arrival))
+        let request = self.request(&format, outgoing)?;
+        let response = self.send(dialect.binding, request, placement, self.agent.timeout.min(timeout)).await;
+        Ok((format, response.map_err(|error| error.refusal)?))
     }
 
     /// The unchecked JSON of one task, if the agent has it.
-    pub(crate) async fn fetch_task(
+    pub(super) async fn fetch_task(
         &self,
         dialect: Dialect,
         task: &str,
         placement: Placement<'_>,
         lease: &mut Lease,
     ) -> Result<Option<Vec<u8>>, Refusal> {
-        let (form, mut arrival) =
-            self.ask_for_task(dialect, task, None, placement, self.limits().request_timeout).await?;
-        let fault = match arrival.read(&form, self.limits(), self.agent.timeout, lease).await? {
-            Whole::Error(fault) => fault,
-            Whole::Json(json) => match Answer::parse(&form, &json, self.limits().json())? {
+        let limits = self.limits();
+        let (format, mut response) =
+            self.ask_for_task(dialect, task, None, placement, limits.request_timeout).await?;
+        let error = match response.read(&format, limits, self.agent.timeout, lease).await? {
+            UnaryBody::Error(error) => error,
+            UnaryBody::Json(json) => match Answer::parse(&format, &json, limits.json())? {
                 Answer::Result(envelope) => return envelope.into_json().map(Some),
-                Answer::Error(fault) => fault,
+                Answer::Error(error) => error,
             },
         };
-        match fault.is_task_not_found() {
-            true => Ok(None),
-            false => {
-                Err(Reason::InvalidReply
-                    .because(format!("the agent answered a get with error {}", fault.code)))
-            }
+        if error.is_task_not_found() {
+            return Ok(None);
         }
+        Err(Reason::InvalidReply.because(format!("the agent answered a get with error {}", error.code)))
     }
 }

@@ -1,5 +1,27 @@
-//! Every check on a request and on a reply.
+//! Every check on a request and on a reply. Handlers have no other way to an agent, and no other
+//! way to make a response's body.
+//!
+//! [`request`] takes a call through its stages, [`forward`] sends it, [`reply`] checks all that the
+//! agent says, and [`response`] writes the result in the caller's binding.
+//!
+//! The compiler holds a handler to that order. This is a whole call:
+//!
+//! ```no_run
+//! # use gate_proxy::pipeline::{forward::*, reply::*, request::*};
+//! # async fn call(call: Parsed<'_>, rates: &mut RateCheck, mut lease: gate_proxy::net::budget::Lease,
+//! #     record: &mut gate_proxy::telemetry::Record) -> Result<Answered, ReplyError> {
+//! let call = call.clean(record)?.authorize(record).await?.open_ids()?;
+//! let call = call.admit(rates, &mut lease, record).await?.validate(&mut lease, record).await?;
+//! forward(call.encode(record).await?, lease, record).await
+//! # }
+//! ```
+//!
+#![doc = include_str!("compile_fail.md")]
 
-pub(crate) mod agent_client;
-pub(crate) mod ids;
-pub(crate) mod inspect;
+mod agent_client;
+pub mod forward;
+mod ids;
+pub mod reply;
+pub mod request;
+pub mod response;
+mod webhook_change;

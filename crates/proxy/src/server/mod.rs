@@ -27,8 +27,10 @@ pub use self::error::ServeError;
 use self::reload::Reloader;
 use self::state::{Server, listener_settings};
 use crate::gateway::Gateway;
+use crate::handlers::Router;
 use crate::net::listen::{self, Listener};
 use crate::telemetry::{self, Telemetry};
+use crate::webhooks;
 
 /// How long slow agents may delay the start. Callers wait in the port's backlog meanwhile.
 const FIRST_CARDS: Duration = Duration::from_secs(2);
@@ -133,12 +135,14 @@ impl Process {
             policy.workers.or(std::thread::available_parallelism().ok().map(usize::from)).unwrap_or(1);
         let telemetry = Telemetry::start(&policy)?;
         let gateway = Gateway::start(policy, Arc::clone(&telemetry)).await?;
+        webhooks::start_delivering(&gateway);
         // What one card says of gRPC depends on the other agents' cards.
         let _ = timeout(FIRST_CARDS, gateway.snapshot().upstreams.survey()).await;
         let workers = NoStealRuntime::new(threads, "worker", Default::default(), Default::default());
         let handles = (0..threads).map(|index| workers.get_runtime_at(index).clone()).collect();
         let dropped = telemetry.metrics().connections_dropped.clone();
-        let listener = Listener::start(socket, settings, handles, Arc::clone(&gateway), dropped)?;
+        let listener =
+            Listener::start(socket, settings, handles, Arc::new(Router(Arc::clone(&gateway))), dropped)?;
         tokio::spawn(telemetry::export(Arc::clone(&telemetry)));
 
         let server = Arc::new(Server::new(gateway, telemetry, listener));

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use gate_content::contract::Notes;
 use gate_identity::Principal;
 use gate_policy::Caller;
 use gate_protocol::{Dialect, Operation, Reason, Refusal};
@@ -15,6 +16,9 @@ use smallvec::SmallVec;
 use super::Telemetry;
 use super::line::{Line, Shown, hex};
 use super::trace::Trace;
+
+/// A long stream can breach an observed contract in many ways.
+const MAX_OBSERVED: usize = 16;
 
 /// What a record is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -111,7 +115,7 @@ impl Outcome {
     }
 }
 
-/// What is known of a call so far. Dropping it writes it, so no path can forget to.
+/// What is known of a call so far. Dropping it writes it, so no path can forget to. Nothing is decided by reading it.
 pub struct Record {
     /// The caller's address, after trusted proxies.
     pub client: Option<IpAddr>,
@@ -237,13 +241,8 @@ impl Record {
         HeaderValue::from_bytes(&hex::<32>(self.id)).unwrap_or(const { HeaderValue::from_static("") })
     }
 
-    /// When the call began, for deadlines.
-    pub fn started(&self) -> Instant {
-        self.started
-    }
-
-    /// When the call began, for credentials.
-    pub fn time(&self) -> SystemTime {
+    /// When the call began.
+    pub(super) fn time(&self) -> SystemTime {
         self.time
     }
 
@@ -261,8 +260,25 @@ impl Record {
 
     /// Ends a wait for the agent. Waits add up.
     pub fn answered(&mut self) {
+        self.answered_at(None);
+    }
+
+    /// The same, for a wait that ended at `time`, if that is known.
+    pub fn answered_at(&mut self, time: Option<Instant>) {
         if let Some(since) = self.waiting_since.take() {
-            self.agent_time = Some(self.agent_time.unwrap_or_default() + since.elapsed());
+            let waited = time.unwrap_or_else(Instant::now).duration_since(since);
+            self.agent_time = Some(self.agent_time.unwrap_or_default() + waited);
+        }
+    }
+
+    /// Adds what a contract did without refusing.
+    pub fn note(&mut self, notes: Notes) {
+        self.dropped_parts = self.dropped_parts.saturating_add(notes.dropped_parts);
+        self.dropped_members = self.dropped_members.saturating_add(notes.dropped_members);
+        for breach in notes.observed {
+            if self.observed.len() < MAX_OBSERVED && !self.observed.contains(&breach) {
+                self.observed.push(breach);
+            }
         }
     }
 

@@ -15,7 +15,7 @@ use super::registration::Destination;
 use super::{Notification, Registration};
 use crate::gateway::Lifecycle;
 use crate::gateway::snapshot::Snapshot;
-use crate::handlers::respond::{A2A_JSON, JSON};
+use crate::headers::{A2A_JSON, JSON};
 use crate::telemetry::{Event, Telemetry};
 
 /// Starts the outbox worker, which runs until the gateway stops.

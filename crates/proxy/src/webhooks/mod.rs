@@ -1,30 +1,20 @@
-//! The webhook relay. Agents notify the gateway, which checks, stores and delivers.
+//! Callers' webhooks: how they are stored, and delivery to them. An agent's notifications reach the
+//! outbox through [`pipeline::reply`](crate::pipeline::reply).
 
 mod deliver;
 mod dispatch;
-mod intake;
+mod notification;
 mod registration;
+mod secret;
 
-pub(crate) use dispatch::start_delivering;
-pub(crate) use intake::receive;
-pub(crate) use registration::{Registration, check_config, id_of, relay_url, secret_in};
+use crate::gateway::Gateway;
 
-/// A checked notification. In the outbox it is a byte for its form, and then its JSON.
-struct Notification<'a> {
-    /// The agent sent it as `application/a2a+json`, which not every receiver takes for JSON.
-    a2a_json: bool,
-    json: &'a [u8],
-}
+pub(crate) use dispatch::route;
+pub(crate) use notification::Notification;
+pub(crate) use registration::{Entitled, Registration, check_config};
+pub(crate) use secret::{id_of, is_ours, new_secret, relay_url, secret_in, unknown};
 
-impl<'a> Notification<'a> {
-    fn store(&self) -> Vec<u8> {
-        [&[u8::from(self.a2a_json)], self.json].concat()
-    }
-
-    fn load(stored: &'a [u8]) -> Option<Self> {
-        match stored {
-            [form @ (0 | 1), json @ ..] => Some(Self { a2a_json: *form == 1, json }),
-            _ => None,
-        }
-    }
+/// Starts to empty the outbox, until the gateway stops.
+pub(crate) fn start_delivering(gateway: &Gateway) {
+    dispatch::start_delivering(gateway.snapshot.clone(), gateway.telemetry.clone(), gateway.lifecycle());
 }

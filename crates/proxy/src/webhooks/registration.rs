@@ -1,11 +1,10 @@
-//! What is stored, encrypted, about one webhook; and the secret that names it.
+//! What is stored, encrypted, about one webhook, and whether the policy still allows it.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use gate_content::text::{RELAY_PREFIX, RELAY_RANDOM_LENGTH};
-use gate_identity::{ReplicaTag, SecretKeys, random_token};
-use gate_policy::{Agent, Caller, CallerSnapshot, Listen, Policy, WebhookTarget};
+use gate_identity::SecretKeys;
+use gate_policy::{Agent, Caller, CallerSnapshot, Policy, WebhookTarget};
 use gate_protocol::{MappedId, Operation, Reason, Refusal, Version, WebhookConfig};
 use gate_state::Key;
 use http::header::AUTHORIZATION;
@@ -13,8 +12,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::pipeline::agent_client::AgentClient;
-use crate::pipeline::ids::Ids;
+use super::secret::id_of;
 use crate::telemetry::Record;
 
 /// A webhook as its caller registered it. This is a stored format: fields may only be added.
@@ -22,46 +20,26 @@ use crate::telemetry::Record;
 pub(crate) struct Registration {
     pub(crate) secret: String,
     pub(crate) config: WebhookConfig,
-    pub(crate) standing: CallerSnapshot,
-    pub(super) agent: String,
-    pub(super) owner: String,
-    pub(super) version: Version,
+    #[serde(rename = "standing")]
+    pub(crate) caller: CallerSnapshot,
+    pub(crate) agent: String,
+    pub(crate) owner: String,
+    pub(crate) version: Version,
     /// The ids that the registering call named, as it wrote them.
-    pub(super) task: Option<MappedId>,
-    pub(super) context: Option<MappedId>,
-    /// How that call's new ids were sealed.
-    pub(super) specimen: String,
+    pub(crate) task: Option<MappedId>,
+    pub(crate) context: Option<MappedId>,
+    /// The key and replica that the call's new ids were sealed with.
+    #[serde(rename = "specimen")]
+    pub(crate) affinity_token: String,
 }
 
 impl Registration {
-    pub(crate) fn new(
-        access: &AgentClient,
-        ids: &Ids,
-        replica: ReplicaTag,
-        version: Version,
-        config: WebhookConfig,
-    ) -> Result<Self, Refusal> {
-        Ok(Self {
-            secret: [RELAY_PREFIX, &random_token().map_err(broken)?].concat(),
-            config,
-            standing: access.caller.snapshot(),
-            agent: access.agent.name.to_string(),
-            owner: ids.owner.clone(),
-            version,
-            task: ids.shown.task.clone(),
-            context: ids.shown.context.clone(),
-            specimen: ids.specimen(access.sealer(), replica),
-        })
+    pub(crate) fn id(&self) -> Key {
+        id_of(&self.secret)
     }
 
-    /// The same webhook, with another destination.
-    pub(crate) fn updated(self, access: &AgentClient, version: Version, config: WebhookConfig) -> Self {
-        Self { config, standing: access.caller.snapshot(), version, ..self }
-    }
-
-    pub(crate) fn close(&self, keys: &SecretKeys) -> Result<Vec<u8>, Refusal> {
-        keys.encrypt(&purpose(id_of(&self.secret)), &serde_json::to_vec(self).map_err(broken)?)
-            .map_err(broken)
+    pub(crate) fn encrypt(&self, keys: &SecretKeys) -> Result<Vec<u8>, Refusal> {
+        keys.encrypt(&purpose(self.id()), &serde_json::to_vec(self).map_err(broken)?).map_err(broken)
     }
 
     pub(crate) fn open(keys: &SecretKeys, id: Key, blob: &[u8]) -> Option<Self> {
@@ -69,17 +47,17 @@ impl Registration {
     }
 
     /// Says in an audit record whose webhook this is.
-    pub(super) fn describe(&self, policy: &Policy, record: &mut Record) {
-        record.on_behalf(self.standing.principal.as_str());
+    pub(crate) fn describe(&self, policy: &Policy, record: &mut Record) {
+        record.on_behalf(self.caller.principal.as_str());
         record.agent = policy.agent(&self.agent).map(|agent| Arc::clone(&agent.name));
     }
 
     /// Checks that the caller may still have this webhook under `policy`.
-    pub(super) fn entitled(&self, policy: &Policy) -> Result<Entitled, Refusal> {
+    pub(crate) fn entitled(&self, policy: &Policy) -> Result<Entitled, Refusal> {
         let withdrawn = |cause: &'static str| Reason::Forbidden.because(cause);
         let agent =
             policy.agent(&self.agent).ok_or_else(|| withdrawn("the agent is no longer in the policy"))?;
-        let caller = policy.restore(&self.standing, SystemTime::now())?;
+        let caller = policy.restore(&self.caller, SystemTime::now())?;
         let permit =
             policy.authorize(&caller, agent, Operation::Push.into()).map_err(|denial| denial.refusal)?;
         if !caller.owners(agent).any(|owner| owner == self.owner) {
@@ -91,11 +69,11 @@ impl Registration {
 }
 
 /// A webhook as the policy in force allows it.
-pub(super) struct Entitled {
-    pub(super) caller: Caller,
-    pub(super) agent: Arc<Agent>,
-    pub(super) rule: Arc<str>,
-    pub(super) destination: Destination,
+pub(crate) struct Entitled {
+    pub(crate) caller: Caller,
+    pub(crate) agent: Arc<Agent>,
+    pub(crate) rule: Arc<str>,
+    pub(crate) destination: Destination,
 }
 
 fn purpose(id: Key) -> Vec<u8> {
@@ -106,28 +84,11 @@ fn broken(error: impl ToString) -> Refusal {
     Reason::Unavailable.because(error.to_string())
 }
 
-/// The store knows a webhook only by this hash of its secret.
-pub(crate) fn id_of(secret: &str) -> Key {
-    Key::of(&[b"webhook", secret.as_bytes()])
-}
-
-/// The URL that the agent is given.
-pub(crate) fn relay_url(listen: &Listen, secret: &str) -> String {
-    format!("{}/relay/{secret}", listen.relay_url)
-}
-
-/// The secret that ends a relay URL or its path.
-pub(crate) fn secret_in(url: &str) -> Option<&str> {
-    let (before, secret) =
-        url.split_at_checked(url.len().checked_sub(RELAY_PREFIX.len() + RELAY_RANDOM_LENGTH)?)?;
-    (before.ends_with("/relay/") && secret.starts_with(RELAY_PREFIX)).then_some(secret)
-}
-
 /// Where and how a webhook is called.
 pub(crate) struct Destination {
-    pub(super) url: Url,
-    pub(super) target: WebhookTarget,
-    pub(super) headers: HeaderMap,
+    pub(crate) url: Url,
+    pub(crate) target: WebhookTarget,
+    pub(crate) headers: HeaderMap,
 }
 
 /// Checks a config against the policy, both when it is registered and before each delivery.
@@ -167,3 +128,33 @@ pub(crate) fn check_config(
 
 /// Servers commonly refuse longer header lines.
 const MAX_CREDENTIAL_LENGTH: usize = 16 << 10;
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_registration_of_format_1_is_read_and_written_back_whole() {
+        for version in ["V0_1", "V0_3", "V1_0"] {
+            let stored = json!({
+                "secret": "a2awh_example",
+                "config": {
+                    "url": "https://hooks.example/a",
+                    "token": "token",
+                    "authentication": { "schemes": ["Bearer"], "credentials": "credential" },
+                },
+                "standing": { "principal": "key:alice", "callers": ["alice"] },
+                "agent": "invoices",
+                "owner": "key:alice",
+                "version": version,
+                "task": { "agent": "t", "shown": "t_sealed" },
+                "context": { "agent": "c", "shown": "session-1" },
+                "specimen": "_sealed",
+            });
+            let read: Registration = serde_json::from_str(&stored.to_string()).unwrap();
+            assert_eq!(serde_json::to_value(read).unwrap(), stored);
+        }
+    }
+}

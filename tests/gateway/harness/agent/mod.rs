@@ -133,9 +133,9 @@ impl Agent {
 
     /// Leaves the next call waiting for the answer that the test gives.
     pub fn will_hold(&self) -> Hold {
-        let (hold, answer) = oneshot::channel();
-        self.will(Answer::Held(answer));
-        Hold(hold)
+        let (hold, answer) = Hold::new();
+        self.will(answer);
+        hold
     }
 
     /// Changes a task, as if work had been done. Null forgets it.
@@ -202,6 +202,12 @@ impl Vacancy {
 pub struct Hold(oneshot::Sender<Answer>);
 
 impl Hold {
+    /// A hold, and the answer that waits for it.
+    pub fn new() -> (Self, Answer) {
+        let (hold, answer) = oneshot::channel();
+        (Self(hold), Answer::Held(answer))
+    }
+
     pub fn release(self, answer: Answer) {
         let _ = self.0.send(answer);
     }

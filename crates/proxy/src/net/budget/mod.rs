@@ -2,57 +2,78 @@
 //!
 //! Nothing here waits. What does not fit is refused at once, so overload builds no queue.
 
+mod accounts;
 mod read;
 #[cfg(test)]
 mod tests;
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use gate_policy::Limits;
 use gate_protocol::{Reason, Refusal};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
+use self::accounts::{Accounts, Level};
 pub use self::read::{BodyError, inflate, read_body};
 
-/// One principal or one agent may hold one part in this many of the memory.
-const SHARES: usize = 4;
+/// One principal may hold a quarter of the memory and one agent half, so that no principal can take all of an agent's.
+const PRINCIPAL_SHARES: usize = 4;
+const AGENT_SHARES: usize = 2;
+
 /// hyper reads into one buffer while another waits in its channel and a third is being copied.
 const BUFFERS_IN_TRANSIT: usize = 3;
-/// The most that a small request holds. It covers 256 KiB of text with its buffers, or its tree.
-const SMALL_REQUEST: usize = 512 << 10;
+/// The most that a small call holds. It covers 256 KiB of text with its buffers, or its tree.
+const SMALL_CALL: usize = 512 << 10;
+
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// What is in use. It outlives reloads, so the limits arrive with each call.
 #[derive(Default)]
 pub struct Budget {
     bytes: Level,
-    principals: Accounts,
-    agents: Accounts,
+    principals: Accounts<PrincipalAccount>,
+    agents: Accounts<AgentAccount>,
+}
+
+#[derive(Default)]
+struct PrincipalAccount {
+    bytes: Level,
+    /// Requests that are being read, and name no agent yet.
+    arriving: Level,
+    /// Slots are counted for each agent, so that a hung agent costs the principal no other.
+    slots: Mutex<SmallVec<[Slots; 1]>>,
+}
+
+/// What one principal has open on one agent.
+struct Slots {
+    agent: Arc<AgentAccount>,
+    calls: usize,
+    streams: usize,
+}
+
+#[derive(Default)]
+struct AgentAccount {
+    bytes: Level,
+    calls: Level,
 }
 
 impl Budget {
-    /// Takes one of the principal's slots for calls.
+    /// Takes one of the principal's slots for requests that are arriving.
     pub fn admit(self: &Arc<Self>, limits: &Limits, principal: &str) -> Result<Lease, Refusal> {
         let principal = self.principals.open(principal);
-        if !principal.calls.raise(1, limits.calls_per_principal) {
-            return Err(refusal(Reason::OverQuota, "too many calls in flight"));
+        if !principal.arriving.raise(1, limits.calls_per_principal) {
+            return Err(refusal(Reason::OverQuota, TOO_MANY_CALLS));
         }
         let (budget, memory) = (Arc::clone(self), limits.memory_budget);
         let in_transit = limits.connection_buffer.saturating_mul(BUFFERS_IN_TRANSIT);
-        let (held, cleared, streaming) = Default::default();
-        Ok(Lease { budget, principal, agent: None, memory, in_transit, held, cleared, streaming })
+        Ok(Lease { budget, principal, agent: None, memory, in_transit, held: 0, is_request: true })
     }
 
     /// Whether no lease is held. A call can outlive its connection, so shutdown waits for this too.
     pub fn is_idle(&self) -> bool {
-        let is_idle =
-            |shard: &Shard| shard.0.lock().accounts.values().all(|account| Arc::strong_count(account) == 1);
-        self.principals.shards.iter().all(is_idle)
+        self.principals.are_idle()
     }
 
     /// The bytes that all leases hold.
@@ -61,93 +82,87 @@ impl Budget {
     }
 }
 
-/// One call's slots and memory, which return to the budget when it is dropped.
+/// Which of a principal's limits a lease counts against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotKind {
+    /// A call with one answer. It takes one of the agent's slots too.
+    Call,
+    /// A stream.
+    Stream,
+}
+
+/// One call's slot and memory, which return to the budget when it is dropped.
 pub struct Lease {
     budget: Arc<Budget>,
-    principal: Arc<Account>,
-    agent: Option<Arc<Account>>,
+    principal: Arc<PrincipalAccount>,
+    agent: Option<(Arc<AgentAccount>, SlotKind)>,
     memory: usize,
     /// The most that hyper holds of a body that is arriving.
     in_transit: usize,
     held: usize,
-    cleared: bool,
-    streaming: bool,
+    /// The call has yet to pass its checks.
+    is_request: bool,
 }
 
 impl Lease {
-    /// Takes one of the agent's slots. What is already held counts towards the agent's share too.
-    pub fn enter(&mut self, limits: &Limits, agent: &str) -> Result<(), Refusal> {
+    /// Trades the slot for an arriving request for one on `agent`, whose share then counts what is held.
+    pub fn enter(&mut self, limits: &Limits, agent: &str, kind: SlotKind) -> Result<(), Refusal> {
         if self.agent.is_some() {
             return Ok(());
         }
         let agent = self.budget.agents.open(agent);
-        let slots = usize::from(!self.streaming);
-        if !agent.calls.raise(slots, limits.calls_per_agent) {
-            return Err(refusal(Reason::Overloaded, "the agent has too many calls in flight"));
-        }
-        if !agent.bytes.raise(self.held, self.share(agent.bytes.get())) {
-            agent.calls.lower(slots);
-            return Err(refusal(Reason::Overloaded, AGENT_SHARE));
-        }
-        self.agent = Some(agent);
-        Ok(())
-    }
-
-    /// Turns the call's slots into one of the principal's slots for streams.
-    pub fn stream(&mut self, limits: &Limits) -> Result<(), Refusal> {
-        if !self.streaming {
-            if !self.principal.streams.raise(1, limits.streams_per_principal) {
-                return Err(refusal(Reason::OverQuota, "too many open streams"));
-            }
-            self.free_slots();
-            self.streaming = true;
-        }
-        Ok(())
+        self.principal.take_slot(&agent, kind, limits)?;
+        let calls = usize::from(kind == SlotKind::Call);
+        let cause = if !agent.calls.raise(calls, limits.calls_per_agent) {
+            "the agent has too many calls in flight"
+        } else if !agent.bytes.raise(self.held, self.room(self.held, AGENT_SHARES, agent.bytes.get())) {
+            agent.calls.lower(calls);
+            AGENT_SHARE
+        } else {
+            self.principal.arriving.lower(1);
+            self.agent = Some((agent, kind));
+            return Ok(());
+        };
+        self.principal.free_slot(&agent, kind);
+        Err(refusal(Reason::Overloaded, cause))
     }
 
     /// Lets a call that has passed its checks use the room that is kept for replies.
-    pub fn clear(&mut self) {
-        self.cleared = true;
+    pub fn expect_reply(&mut self) {
+        self.is_request = false;
     }
 
-    /// Takes `bytes` of memory, or none.
+    /// Takes `bytes` more of memory, or none.
     pub fn charge(&mut self, bytes: usize) -> Result<(), Refusal> {
-        let fits = |level: &Level| level.raise(bytes, self.share(level.get().saturating_sub(self.held)));
-        if !fits(&self.principal.bytes) {
+        let total = self.held.saturating_add(bytes);
+        let fits = |level: &Level, shares: usize| {
+            level.raise(bytes, self.room(total, shares, level.get().saturating_sub(self.held)))
+        };
+        if !fits(&self.principal.bytes, PRINCIPAL_SHARES) {
             return Err(refusal(Reason::Overloaded, "the principal's share of memory is in use"));
         }
-        let cause = if !self.budget.bytes.raise(bytes, self.ceiling(bytes)) {
+        let cause = if !fits(&self.budget.bytes, 1) {
             "the memory budget is in use"
-        } else if self.agent.as_ref().is_some_and(|agent| !fits(&agent.bytes)) {
+        } else if self.agent.as_ref().is_some_and(|(agent, _)| !fits(&agent.bytes, AGENT_SHARES)) {
             self.budget.bytes.lower(bytes);
             AGENT_SHARE
         } else {
-            self.held += bytes;
+            self.held = total;
             return Ok(());
         };
         self.principal.bytes.lower(bytes);
         Err(refusal(Reason::Overloaded, cause))
     }
 
-    /// Refuses if `bytes` more could not be taken now. It takes none.
-    fn expect(&mut self, bytes: usize) -> Result<(), Refusal> {
-        self.charge(bytes).map(|()| self.release(bytes))
+    /// Holds exactly `bytes` from now on. Only growing can fail.
+    pub fn resize(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.shrink_to(bytes);
+        if bytes > self.held { self.charge(bytes - self.held) } else { Ok(()) }
     }
 
-    /// Gives back `bytes` of memory, or all that is held if that is less.
-    pub fn release(&mut self, bytes: usize) {
-        let bytes = bytes.min(self.held);
-        self.held -= bytes;
-        self.budget.bytes.lower(bytes);
-        self.principal.bytes.lower(bytes);
-        if let Some(agent) = &self.agent {
-            agent.bytes.lower(bytes);
-        }
-    }
-
-    /// Gives back all memory, and keeps the slots.
-    pub fn release_all(&mut self) {
-        self.release(self.held);
+    /// Gives back what is held beyond `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        self.release(self.held.saturating_sub(bytes));
     }
 
     /// The memory that is held.
@@ -155,109 +170,89 @@ impl Lease {
         self.held
     }
 
-    /// The limit on an account of which `others` hold this much. A call alone has no other to make room for.
-    fn share(&self, others: usize) -> usize {
-        if others == 0 { self.memory / SHARES } else { self.usable(self.memory / SHARES) }
+    /// Refuses if `bytes` more could not be taken now. It takes none.
+    fn expect(&mut self, bytes: usize) -> Result<(), Refusal> {
+        self.charge(bytes).map(|()| self.release(bytes))
     }
 
-    /// Large requests stop at half. A flood of them then leaves room for small calls, and for what it
-    /// costs besides: its connections, and memory that the allocator has yet to reuse.
-    fn ceiling(&self, more: usize) -> usize {
-        let is_large_request = !self.cleared && self.held.saturating_add(more) > SMALL_REQUEST;
-        if is_large_request { self.memory / 2 } else { self.usable(self.memory) }
-    }
-
-    /// Requests leave an eighth free, so that a flood cannot fail the calls that agents have begun.
-    fn usable(&self, limit: usize) -> usize {
-        if self.cleared { limit } else { limit - limit / 8 }
-    }
-
-    fn free_slots(&self) {
-        if self.streaming {
-            return self.principal.streams.lower(1);
+    fn release(&mut self, bytes: usize) {
+        let bytes = bytes.min(self.held);
+        self.held -= bytes;
+        self.budget.bytes.lower(bytes);
+        self.principal.bytes.lower(bytes);
+        if let Some((agent, _)) = &self.agent {
+            agent.bytes.lower(bytes);
         }
-        self.principal.calls.lower(1);
-        if let Some(agent) = &self.agent {
-            agent.calls.lower(1);
-        }
+    }
+
+    /// How far a call that holds `total` may fill one of `shares` equal parts of the memory, in which
+    /// `others` are held. Large calls leave room for small ones, and requests for the replies to calls
+    /// that agents have begun.
+    fn room(&self, total: usize, shares: usize, others: usize) -> usize {
+        let eighths = match (total > SMALL_CALL, self.is_request) {
+            _ if others == 0 => 8,
+            // A flood of these costs more than it is charged: its connections, and memory that the allocator has yet to reuse.
+            (true, true) if shares == 1 => 4,
+            (true, true) => 5,
+            (true, false) => 6,
+            (false, true) => 7,
+            (false, false) => 8,
+        };
+        (self.memory / shares).saturating_mul(eighths) / 8
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.release_all();
-        self.free_slots();
+        self.shrink_to(0);
+        match &self.agent {
+            None => self.principal.arriving.lower(1),
+            Some((agent, kind)) => {
+                agent.calls.lower(usize::from(*kind == SlotKind::Call));
+                self.principal.free_slot(agent, *kind);
+            }
+        }
     }
 }
 
+impl PrincipalAccount {
+    fn take_slot(&self, agent: &Arc<AgentAccount>, kind: SlotKind, limits: &Limits) -> Result<(), Refusal> {
+        let (limit, cause) = match kind {
+            SlotKind::Call => (limits.calls_per_principal, TOO_MANY_CALLS),
+            SlotKind::Stream => (limits.streams_per_principal, "too many open streams"),
+        };
+        self.with_count(agent, kind, |count| {
+            (*count < limit).then(|| *count += 1).ok_or_else(|| refusal(Reason::OverQuota, cause))
+        })
+    }
+
+    fn free_slot(&self, agent: &Arc<AgentAccount>, kind: SlotKind) {
+        self.with_count(agent, kind, |count| *count = count.saturating_sub(1));
+    }
+
+    /// Only agents with something open have an entry.
+    fn with_count<T>(
+        &self,
+        agent: &Arc<AgentAccount>,
+        kind: SlotKind,
+        change: impl FnOnce(&mut usize) -> T,
+    ) -> T {
+        let mut all = self.slots.lock();
+        let mut slots = match all.iter().position(|slots| Arc::ptr_eq(&slots.agent, agent)) {
+            Some(index) => all.swap_remove(index),
+            None => Slots { agent: Arc::clone(agent), calls: 0, streams: 0 },
+        };
+        let result = change(if kind == SlotKind::Call { &mut slots.calls } else { &mut slots.streams });
+        if slots.calls + slots.streams > 0 {
+            all.push(slots);
+        }
+        result
+    }
+}
+
+const TOO_MANY_CALLS: &str = "too many calls in flight";
 const AGENT_SHARE: &str = "the agent's share of memory is in use";
 
 fn refusal(reason: Reason, cause: &'static str) -> Refusal {
     reason.because(cause).retry_after(RETRY_AFTER)
-}
-
-/// An amount in use, which never passes the limit that it is raised under.
-#[derive(Default)]
-struct Level(AtomicUsize);
-
-impl Level {
-    fn get(&self) -> usize {
-        self.0.load(Relaxed)
-    }
-
-    fn raise(&self, by: usize, limit: usize) -> bool {
-        let raised = |level: usize| level.checked_add(by).filter(|&level| level <= limit);
-        by == 0 || self.0.try_update(Relaxed, Relaxed, raised).is_ok()
-    }
-
-    fn lower(&self, by: usize) {
-        if by > 0 {
-            self.0.fetch_sub(by, Relaxed);
-        }
-    }
-}
-
-#[derive(Default)]
-struct Account {
-    calls: Level,
-    streams: Level,
-    bytes: Level,
-}
-
-/// Accounts by name, split so that cores seldom meet at a lock.
-#[derive(Default)]
-struct Accounts {
-    hasher: foldhash::fast::RandomState,
-    shards: [Shard; 32],
-}
-
-#[derive(Default)]
-#[repr(align(128))]
-struct Shard(Mutex<Table>);
-
-#[derive(Default)]
-struct Table {
-    accounts: HashMap<Box<str>, Arc<Account>>,
-    /// How many were in use at the last sweep.
-    busy: usize,
-}
-
-impl Accounts {
-    /// Idle accounts are kept up to this many a shard, so that regular callers cost no allocation.
-    const KEPT: usize = 512;
-
-    fn open(&self, name: &str) -> Arc<Account> {
-        let [first, ..] = &self.shards;
-        let shard = self.shards.get(self.hasher.hash_one(name) as usize % self.shards.len()).unwrap_or(first);
-        let Table { accounts, busy } = &mut *shard.0.lock();
-        if let Some(account) = accounts.get(name) {
-            return Arc::clone(account);
-        }
-        // Waiting until the table has doubled keeps the sweep's cost for each name constant.
-        if accounts.len() >= Self::KEPT + 2 * *busy {
-            accounts.retain(|_, account| Arc::strong_count(account) > 1);
-            *busy = accounts.len();
-        }
-        Arc::clone(accounts.entry(name.into()).or_default())
-    }
 }

@@ -24,8 +24,8 @@ fn limits() -> Limits {
 
 fn call(budget: &Arc<Budget>, principal: &str, agent: &str) -> Result<Lease, Reason> {
     let mut lease = budget.admit(&limits(), principal).map_err(|refusal| refusal.reason)?;
-    lease.enter(&limits(), agent).map_err(|refusal| refusal.reason)?;
-    lease.clear();
+    lease.enter(&limits(), agent, SlotKind::Call).map_err(|refusal| refusal.reason)?;
+    lease.expect_reply();
     Ok(lease)
 }
 
@@ -54,85 +54,88 @@ impl Body for Pieces {
 #[test]
 fn a_noisy_principal_or_a_hung_agent_leaves_room_for_the_rest() {
     let budget = Arc::default();
-    let held = [("ann", "slow"), ("ann", "slow"), ("bob", "slow")].map(|(p, a)| call(&budget, p, a).unwrap());
-    assert_eq!(call(&budget, "ann", "quick").err(), Some(Reason::OverQuota));
-    assert_eq!(call(&budget, "bob", "slow").err(), Some(Reason::Overloaded));
-    assert!(call(&budget, "bob", "quick").is_ok());
+    let held = [("ann", "hung"), ("ann", "hung"), ("bob", "hung")].map(|(p, a)| call(&budget, p, a).unwrap());
+    assert_eq!(call(&budget, "ann", "hung").err(), Some(Reason::OverQuota));
+    assert_eq!(call(&budget, "bob", "hung").err(), Some(Reason::Overloaded));
+    assert!(call(&budget, "ann", "quick").is_ok() && call(&budget, "bob", "quick").is_ok());
     drop(held);
-    assert!(call(&budget, "ann", "slow").is_ok());
+    assert!(call(&budget, "ann", "hung").is_ok() && budget.is_idle());
 }
 
 #[test]
-fn streams_are_counted_apart_from_calls() {
-    let budget = Arc::default();
-    let mut stream = call(&budget, "ann", "agent").unwrap();
-    stream.stream(&limits()).unwrap();
-    let [mut second, _third] = [(); 2].map(|()| call(&budget, "ann", "agent").unwrap());
-    assert_eq!(second.stream(&limits()).unwrap_err().reason, Reason::OverQuota);
-    drop(stream);
-    assert!(second.stream(&limits()).is_ok());
-}
-
-#[test]
-fn memory_is_shared_in_quarters_and_all_of_it_comes_back() {
+fn requests_that_are_still_arriving_have_a_limit_of_their_own() {
     let budget = Arc::<Budget>::default();
-    let mut full = ["a", "b", "c"].map(|name| call(&budget, name, name).unwrap());
-    full.iter_mut().for_each(|lease| lease.charge(100).unwrap());
-    for (principal, agent) in [("a", "d"), ("d", "a")] {
-        assert_eq!(
-            call(&budget, principal, agent).unwrap().charge(1).unwrap_err().reason,
-            Reason::Overloaded
-        );
-    }
-    let mut early = budget.admit(&limits(), "d").unwrap();
-    early.clear();
-    early.charge(100).unwrap();
-    assert!(early.enter(&limits(), "a").is_err());
-    assert!(early.enter(&limits(), "d").is_ok());
+    let [mut first, _second] = [(); 2].map(|()| budget.admit(&limits(), "ann").unwrap());
+    assert!(budget.admit(&limits(), "ann").is_err());
+    first.enter(&limits(), "agent", SlotKind::Call).unwrap();
+    assert!(budget.admit(&limits(), "ann").is_ok());
+}
 
-    let mut last = call(&budget, "e", "e").unwrap();
+#[test]
+fn streams_are_counted_apart_from_calls_and_for_each_agent() {
+    let budget = Arc::<Budget>::default();
+    let stream = |agent| {
+        let mut lease = budget.admit(&limits(), "ann")?;
+        lease.enter(&limits(), agent, SlotKind::Stream).map(|()| lease)
+    };
+    let (open, _calls) = (stream("agent").unwrap(), [(); 2].map(|()| call(&budget, "ann", "agent").unwrap()));
+    assert_eq!(stream("agent").err().unwrap().reason, Reason::OverQuota);
+    assert!(stream("other").is_ok());
+    drop(open);
+    assert!(stream("agent").is_ok());
+}
+
+#[test]
+fn a_principal_has_a_quarter_and_an_agent_half_and_all_of_it_comes_back() {
+    let budget = Arc::<Budget>::default();
+    let filled = |principal, agent| {
+        let mut lease = call(&budget, principal, agent).unwrap();
+        lease.charge(100).map(|()| lease).ok()
+    };
+    let mut held = vec![filled("a", "x").unwrap(), filled("b", "x").unwrap()];
+    assert!(filled("a", "y").is_none() && filled("c", "x").is_none());
+    held.extend([filled("c", "y").unwrap(), filled("d", "z").unwrap()]);
+    let mut last = call(&budget, "e", "z").unwrap();
     assert!(last.charge(1).is_err());
-    early.release(1);
-    assert!(last.charge(1).is_ok());
-    assert!(!budget.is_idle());
-    drop((full, early, last));
+    held[0].shrink_to(99);
+    assert!(last.resize(1).is_ok() && !budget.is_idle());
+    drop((held, last));
     assert!(budget.is_idle());
     assert_eq!(budget.used(), 0);
-    assert!(call(&budget, "a", "a").unwrap().charge(100).is_ok());
 }
 
 #[test]
-fn new_requests_leave_room_for_replies() {
+fn large_calls_leave_room_for_small_ones_and_requests_for_replies() {
+    const EIGHTH: usize = SMALL_CALL * 2;
+    let limits = Limits { memory_budget: 8 * EIGHTH * PRINCIPAL_SHARES, ..Limits::default() };
     let budget = Arc::<Budget>::default();
-    let mut flood = ["a", "b", "c", "d"].map(|name| budget.admit(&limits(), name).unwrap());
-    let mut earlier = call(&budget, "a", "agent").unwrap();
-    earlier.charge(1).unwrap();
-    // Seven eighths of a share that has another call in it, a whole share alone, and seven eighths of it all.
-    for (lease, room) in flood.iter_mut().zip([87, 100, 100, 62]) {
-        lease.charge(room).unwrap();
-        assert_eq!(lease.charge(1).unwrap_err().reason, Reason::Overloaded);
+    let mut held = Vec::new();
+    for (size, is_reply, eighths) in
+        [(EIGHTH, false, 5), (EIGHTH, true, 6), (SMALL_CALL, false, 7), (SMALL_CALL, true, 8)]
+    {
+        held.extend(std::iter::from_fn(|| {
+            let mut lease = budget.admit(&limits, "ann").unwrap();
+            is_reply.then(|| lease.expect_reply());
+            lease.charge(size).ok().map(|()| lease)
+        }));
+        assert_eq!(budget.used(), eighths * EIGHTH);
     }
-    assert!(earlier.charge(12).is_ok() && earlier.charge(1).is_err());
+    held.clear();
+    assert!(
+        budget.admit(&limits, "ann").unwrap().charge(8 * EIGHTH).is_ok(),
+        "a call alone has the whole share"
+    );
 }
 
 #[test]
-fn large_requests_leave_room_for_small_ones() {
+fn large_requests_fill_only_half_of_the_budget() {
     let (budget, limits) = (Arc::<Budget>::default(), Limits::default());
     let mut leases = ["a", "b", "c", "d", "e"].map(|name| budget.admit(&limits, name).unwrap());
     let [flood @ .., late] = &mut leases;
     flood.iter_mut().for_each(|lease| lease.charge(limits.memory_budget / 8).unwrap());
-    assert!(late.charge(SMALL_REQUEST).is_ok() && late.charge(1).is_err());
-    late.clear();
+    assert!(late.charge(SMALL_CALL).is_ok() && late.charge(1).is_err());
+    late.expect_reply();
     assert!(late.charge(limits.message_size).is_ok());
-}
-
-#[test]
-fn idle_accounts_are_forgotten_and_busy_ones_are_not() {
-    let budget = Arc::default();
-    let _held = [(); 2].map(|()| call(&budget, "ann", "agent").unwrap());
-    (0..100_000).for_each(|n| drop(budget.admit(&limits(), &n.to_string())));
-    assert!(budget.principals.shards.iter().all(|shard| shard.0.lock().accounts.len() < 2 * Accounts::KEPT));
-    assert!(budget.admit(&limits(), "ann").is_err());
 }
 
 #[tokio::test]
@@ -183,8 +186,8 @@ async fn a_declared_length_reserves_nothing_but_must_have_room() {
     let limits = Limits { memory_budget: 4 * 6700, connection_buffer: 100, ..Limits::default() };
     let budget = Arc::<Budget>::default();
     let [mut slow, mut lease] = [(); 2].map(|()| budget.admit(&limits, "ann").unwrap());
-    lease.clear();
-    slow.clear();
+    lease.expect_reply();
+    slow.expect_reply();
     let begun = || Declared(6400, Pieces([1].into(), Poll::Pending));
     assert!(read_body(begun(), 6400, LONG, &mut slow).now_or_never().is_none());
     // Its one byte, and as much again for its connection. All of it would take three buffers.

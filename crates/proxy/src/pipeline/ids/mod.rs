@@ -1,39 +1,39 @@
 //! Whose task and context a call may name, and what it is shown in their place.
 
+mod affinity;
+
 use gate_identity::{IdKind, ReplicaTag, SecretKeys, Stamp, is_alias, strip_seal};
 use gate_policy::{Agent, Caller, Ownership};
-use gate_protocol::{Call, MappedId, MappedIds, Reason, Refusal, Reply, Version};
+use gate_protocol::{Call, MappedId, MappedIds, Reason, Refusal, Reply};
 use gate_state::{Alias, Key, Store};
 use smallvec::SmallVec;
 
+use self::affinity::ReplicaAffinity;
 use crate::agents::Placement;
+use crate::webhooks::Registration;
 
-/// Marks the stored note of which replica holds a conversation that the caller named.
-const HOME_OF_ALIAS: u8 = 3;
+/// The kind of alias that stores which replica holds a conversation that the caller named.
+const AFFINITY_KIND: u8 = 3;
 
 /// The ids of one call, as its caller and its agent know them.
 #[derive(Clone)]
-pub(crate) struct Ids {
-    pub(crate) shown: MappedIds,
+pub(super) struct Ids {
+    pub(super) mapped: MappedIds,
     /// Whose the task is.
-    pub(crate) owner: String,
+    pub(super) owner: String,
     /// The owner's list of tasks on this agent.
-    pub(crate) owner_key: Key,
-    pub(crate) reach: Reach,
-    /// The call is a send, so its task counts against its principal.
-    pub(crate) sent_to: bool,
-    /// How new ids are sealed. It is known once an id has been opened or a replica has answered.
-    stamp: Option<Stamp>,
-    replica: Option<ReplicaTag>,
-    home: Home,
+    pub(super) owner_key: Key,
+    pub(super) reach: Reach,
+    affinity: ReplicaAffinity,
+    /// The tasks that the message cites, in the order of the agent's ids.
     references: Vec<MappedId>,
-    /// Which of `shown` the caller made up.
-    made_up: SmallVec<[IdKind; 2]>,
+    /// Which of `mapped` the caller made up.
+    aliased: SmallVec<[IdKind; 2]>,
 }
 
 /// On what ground a call reaches its task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(super) enum Reach {
     /// It is the caller's own.
     Own,
     /// A rule has `any_task`. Nothing is sealed, so nothing lasts beyond the rule.
@@ -42,21 +42,11 @@ pub(crate) enum Reach {
     LeftToAgent,
 }
 
-/// How firmly a call is tied to its replica.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Home {
-    Fixed,
-    /// The call names only a context of the caller's making, so an ejected replica gives way.
-    Movable,
-    /// It has given way, and the store has yet to be told.
-    Moved,
-}
-
 /// What seals are bound to.
 #[derive(Clone, Copy)]
-pub(crate) struct Sealer<'a> {
-    pub(crate) keys: &'a SecretKeys,
-    pub(crate) agent: &'a Agent,
+pub(super) struct Sealer<'a> {
+    pub(super) keys: &'a SecretKeys,
+    pub(super) agent: &'a Agent,
 }
 
 impl Sealer<'_> {
@@ -67,30 +57,27 @@ impl Sealer<'_> {
         })
     }
 
-    pub(crate) fn owner_key(self, owner: &str) -> Key {
+    pub(super) fn owner_key(self, owner: &str) -> Key {
         Key::of(&[owner.as_bytes(), self.agent.name.as_bytes()])
     }
 }
 
 impl Ids {
     /// For a call that names no task or context yet.
-    pub(crate) fn of_owner(sealer: Sealer<'_>, owner: &str) -> Self {
+    pub(super) fn of_owner(sealer: Sealer<'_>, owner: &str) -> Self {
         Self {
-            shown: MappedIds::default(),
+            mapped: MappedIds::default(),
             owner: owner.to_owned(),
             owner_key: sealer.owner_key(owner),
             reach: if sealer.agent.ownership == Ownership::Agent { Reach::LeftToAgent } else { Reach::Own },
-            sent_to: false,
-            stamp: None,
-            replica: None,
-            home: Home::Fixed,
+            affinity: ReplicaAffinity::default(),
             references: Vec::new(),
-            made_up: SmallVec::new(),
+            aliased: SmallVec::new(),
         }
     }
 
     /// Checks the seals on a call's task and context. `any_task` lets it name anyone's task.
-    pub(crate) fn open(
+    pub(super) fn open(
         sealer: Sealer<'_>,
         caller: &Caller,
         call: &Call<'_>,
@@ -101,64 +88,63 @@ impl Ids {
             caller,
             call.task(),
             call.context().as_deref(),
-            call.dialect().version,
+            call.caller_names_task(),
             any_task,
         )
     }
 
     /// [`Self::open`], for ids that come from anywhere.
-    pub(crate) fn open_ids(
+    pub(super) fn open_ids(
         sealer: Sealer<'_>,
         caller: &Caller,
         task: Option<&str>,
         context: Option<&str>,
-        version: Version,
+        caller_names_task: bool,
         any_task: bool,
     ) -> Result<Self, Refusal> {
         let unchanged = |id: &str| MappedId { agent: id.to_owned(), shown: id.to_owned() };
         let first_owner = caller.owners(sealer.agent).next().unwrap_or(caller.principal().as_str());
         if sealer.agent.ownership == Ownership::Agent {
-            let shown = MappedIds { task: task.map(unchanged), context: context.map(unchanged) };
-            return Ok(Self { shown, ..Self::of_owner(sealer, first_owner) });
+            let mapped = MappedIds { task: task.map(unchanged), context: context.map(unchanged) };
+            return Ok(Self { mapped, ..Self::of_owner(sealer, first_owner) });
         }
         let own_task = task.and_then(|task| sealer.open(caller, IdKind::Task, task));
         let own_context = context.and_then(|context| sealer.open(caller, IdKind::Context, context));
         let opened = own_task.as_ref().or(own_context.as_ref());
         let mut ids = Self::of_owner(sealer, opened.map_or(first_owner, |(owner, ..)| owner));
-        ids.stamp = opened.map(|(.., stamp)| *stamp);
-        ids.replica = ids.stamp.map(|stamp| stamp.replica);
+        ids.affinity = ReplicaAffinity::of_seal(opened.map(|(.., stamp)| *stamp));
         // A private conversation must not be named in a shared task, which others can read.
         let own_context = own_context.filter(|(owner, ..)| *owner == ids.owner);
-        ids.shown =
+        ids.mapped =
             MappedIds { task: own_task.map(|(_, id, _)| id), context: own_context.map(|(_, id, _)| id) };
-        if let (Some(task), None) = (task, &ids.shown.task) {
-            // In 0.1 an id without a seal is the caller's own choice.
-            if any_task && (version != Version::V0_1 || strip_seal(task).is_some() || is_alias(task)) {
+        if let (Some(task), None) = (task, &ids.mapped.task) {
+            // Where callers name their tasks, an id without a seal is the caller's own choice.
+            if any_task && (!caller_names_task || strip_seal(task).is_some() || is_alias(task)) {
                 let foreign = |id: &str| MappedId {
                     agent: strip_seal(id).map_or(id, |(id, _)| id).to_owned(),
                     shown: id.to_owned(),
                 };
-                let shown = MappedIds { task: Some(foreign(task)), context: context.map(foreign) };
+                let mapped = MappedIds { task: Some(foreign(task)), context: context.map(foreign) };
                 return Ok(Self {
-                    shown,
+                    mapped,
                     reach: Reach::Foreign,
-                    replica: strip_seal(task).map(|(_, tag)| tag),
+                    affinity: ReplicaAffinity::of_replica(strip_seal(task).map(|(_, tag)| tag)),
                     ..ids
                 });
             }
-            if version != Version::V0_1 {
+            if !caller_names_task {
                 return Err(Reason::TaskNotFound.because("the task id has no seal of this caller's"));
             }
-            ids.shown.task = Some(ids.make_up(sealer, IdKind::Task, task));
+            ids.mapped.task = Some(ids.alias(sealer, IdKind::Task, task));
         }
-        if let (Some(context), None) = (context, &ids.shown.context) {
-            ids.shown.context = Some(ids.make_up(sealer, IdKind::Context, context));
+        if let (Some(context), None) = (context, &ids.mapped.context) {
+            ids.mapped.context = Some(ids.alias(sealer, IdKind::Context, context));
         }
         Ok(ids)
     }
 
-    fn make_up(&mut self, sealer: Sealer<'_>, kind: IdKind, written: &str) -> MappedId {
-        self.made_up.push(kind);
+    fn alias(&mut self, sealer: Sealer<'_>, kind: IdKind, written: &str) -> MappedId {
+        self.aliased.push(kind);
         MappedId {
             agent: sealer.keys.alias(&self.owner, &sealer.agent.name, kind, written),
             shown: written.to_owned(),
@@ -167,46 +153,54 @@ impl Ids {
 
     fn id(&self, kind: IdKind) -> Option<&MappedId> {
         match kind {
-            IdKind::Task => self.shown.task.as_ref(),
-            IdKind::Context => self.shown.context.as_ref(),
+            IdKind::Task => self.mapped.task.as_ref(),
+            IdKind::Context => self.mapped.context.as_ref(),
         }
     }
 
-    /// Whether the call starts or continues a conversation whose id names no replica.
-    pub(crate) fn is_homeless(&self) -> bool {
-        self.replica.is_none() && !self.made_up.is_empty()
+    /// The agent's id of the task.
+    pub(super) fn task(&self) -> Option<&str> {
+        self.mapped.task.as_ref().map(|task| task.agent.as_str())
+    }
+
+    /// The agent's id of the context.
+    pub(super) fn context(&self) -> Option<&str> {
+        self.mapped.context.as_ref().map(|context| context.agent.as_str())
+    }
+
+    /// Whether the call's only ids are of the caller's making, so that none names a replica.
+    pub(super) fn needs_replica(&self) -> bool {
+        self.affinity.replica().is_none() && !self.aliased.is_empty()
     }
 
     /// What the store must remember of the ids that the caller made up. The first alias stored
-    /// stays, so they survive a new `secret_key`; and so does `home`, a [`Self::specimen`] that
-    /// names their replica.
-    pub(crate) fn aliases<'a>(&'a self, home: Option<&'a str>) -> SmallVec<[Alias<'a>; 3]> {
+    /// stays, so they survive a new `secret_key`; and so does their [`Self::affinity_token`].
+    pub(super) fn aliases<'a>(&'a self, affinity: Option<&'a str>) -> SmallVec<[Alias<'a>; 3]> {
         let alias = |kind, written, proposed| Alias { owner: self.owner_key, kind, written, proposed };
-        let made_up = || self.made_up.iter().filter_map(|kind| Some((*kind, self.id(*kind)?)));
-        let home = made_up().next().zip(home).map(|((_, id), home)| alias(HOME_OF_ALIAS, &id.shown, home));
-        made_up().map(|(kind, id)| alias(kind as u8, &id.shown, &id.agent)).chain(home).collect()
+        let aliased = || self.aliased.iter().filter_map(|kind| Some((*kind, self.id(*kind)?)));
+        let affinity =
+            aliased().next().zip(affinity).map(|((_, id), token)| alias(AFFINITY_KIND, &id.shown, token));
+        aliased().map(|(kind, id)| alias(kind as u8, &id.shown, &id.agent)).chain(affinity).collect()
     }
 
     /// Takes over what the store answered to [`Self::aliases`].
-    pub(crate) fn adopt(&mut self, stored: Vec<String>) {
+    pub(super) fn adopt(&mut self, stored: Vec<String>) {
         let mut stored = stored.into_iter();
-        for (kind, alias) in self.made_up.iter().zip(&mut stored) {
-            let id = if *kind == IdKind::Task { &mut self.shown.task } else { &mut self.shown.context };
+        for (kind, alias) in self.aliased.iter().zip(&mut stored) {
+            let id = if *kind == IdKind::Task { &mut self.mapped.task } else { &mut self.mapped.context };
             id.iter_mut().for_each(|id| id.agent.clone_from(&alias));
         }
-        if self.is_homeless() && self.shown.task.is_none() {
-            self.home = Home::Movable;
-        }
-        self.replica = self.replica.or(stored.next().and_then(|home| Some(strip_seal(&home)?.1)));
+        let movable = self.needs_replica() && self.mapped.task.is_none();
+        self.affinity.restore(stored.next().and_then(|token| Some(strip_seal(&token)?.1)), movable);
     }
 
     /// Puts the agent's ids into the call, and counts the references that had to be dropped.
-    pub(crate) fn unseal(&mut self, sealer: Sealer<'_>, caller: &Caller, call: &mut Call<'_>) -> u32 {
+    pub(super) fn unseal(&mut self, sealer: Sealer<'_>, caller: &Caller, call: &mut Call<'_>) -> u32 {
         if self.reach == Reach::LeftToAgent {
             return 0;
         }
-        self.shown.task.iter().for_each(|task| call.set_task(&task.agent));
-        self.shown.context.iter().for_each(|context| call.set_context(&context.agent));
+        self.mapped.task.iter().for_each(|task| call.set_task(&task.agent));
+        self.mapped.context.iter().for_each(|context| call.set_context(&context.agent));
         let mut dropped = 0;
         call.rewrite_references(|reference| {
             // The history seals a reference for whoever owns the task, so both must have one owner.
@@ -224,89 +218,78 @@ impl Ids {
     }
 
     /// The replica that the call must go to, or else what decides it.
-    pub(crate) fn placement(&self) -> Placement<'_> {
-        let named = self.made_up.first().and_then(|kind| self.id(*kind));
-        match (self.replica, named.or(self.shown.context.as_ref()).or(self.shown.task.as_ref())) {
-            (Some(replica), Some(id)) if self.home == Home::Movable => Placement::Settled(&id.agent, replica),
-            (Some(replica), _) => Placement::Sealed(replica),
-            (None, Some(id)) => Placement::Context(&id.agent),
-            (None, None) => Placement::Any,
-        }
+    pub(super) fn placement(&self) -> Placement<'_> {
+        let aliased = self.aliased.first().and_then(|kind| self.id(*kind)).map(|id| id.agent.as_str());
+        self.affinity.placement(aliased.or(self.context()).or(self.task()))
     }
 
-    /// Whether `replica` is the one that holds the task, as far as its seal or stored home says.
-    /// Another replica's `TaskNotFound` proves nothing.
-    pub(crate) fn was_made_by(&self, replica: ReplicaTag) -> bool {
-        self.replica.is_none_or(|home| home == replica)
+    /// Whether `replica` is the one that holds the task, as far as is known. Another replica's
+    /// `TaskNotFound` proves nothing.
+    pub(super) fn is_held_by(&self, replica: ReplicaTag) -> bool {
+        self.affinity.replica().is_none_or(|known| known == replica)
     }
 
     /// Notes the replica that the call goes to, for the seals on new ids.
-    pub(crate) fn place(&mut self, sealer: Sealer<'_>, replica: ReplicaTag) {
-        self.stamp.get_or_insert_with(|| sealer.keys.stamp(replica));
-        if self.home == Home::Movable {
-            self.home =
-                if self.replica.replace(replica) == Some(replica) { Home::Fixed } else { Home::Moved };
-        }
-        self.replica.get_or_insert(replica);
+    pub(super) fn place(&mut self, sealer: Sealer<'_>, replica: ReplicaTag) {
+        self.affinity.place(sealer.keys, replica);
     }
 
     /// If the caller's context has moved to another replica, keeps it there from now on.
-    pub(crate) async fn settle(&mut self, sealer: Sealer<'_>, store: &Store) {
-        let Some(replica) = self.replica.filter(|_| self.home == Home::Moved) else { return };
-        self.home = Home::Fixed;
-        let home = self.specimen(sealer, replica);
-        if let Some(note) = self.aliases(Some(&home)).pop() {
+    pub(super) async fn persist_move(&mut self, sealer: Sealer<'_>, store: &Store) {
+        let Some(replica) = self.affinity.take_move() else { return };
+        let token = self.affinity_token(sealer, replica);
+        if let Some(alias) = self.aliases(Some(&token)).pop() {
             // If this fails, the next call finds the old replica ejected and moves in the same way.
-            drop(Box::pin(store.replace_alias(note)).await);
+            drop(Box::pin(store.replace_alias(alias)).await);
         }
     }
 
-    /// A seal on nothing, which records a key and a replica in a form that can be stored.
-    pub(crate) fn specimen(&self, sealer: Sealer<'_>, replica: ReplicaTag) -> String {
-        let stamp = self.stamp.unwrap_or_else(|| sealer.keys.stamp(replica));
+    /// The key and the replica that new ids are sealed with, in a form that can be stored: an empty id, sealed.
+    pub(super) fn affinity_token(&self, sealer: Sealer<'_>, replica: ReplicaTag) -> String {
+        let stamp = self.affinity.stamp().unwrap_or_else(|| sealer.keys.stamp(replica));
         sealer.keys.seal(stamp, &self.owner, &sealer.agent.name, IdKind::Task, "")
     }
 
-    /// Seals new ids as `specimen` was sealed.
-    pub(crate) fn follow(&mut self, sealer: Sealer<'_>, specimen: &str) {
-        self.stamp =
-            sealer.keys.open(&self.owner, &sealer.agent.name, IdKind::Task, specimen).map(|(_, stamp)| stamp);
-        strip_seal(specimen).into_iter().for_each(|(_, replica)| self.place(sealer, replica));
-    }
-
-    /// Accepts replies about the agent's `task` alone.
-    pub(crate) fn expect_task(&mut self, sealer: Sealer<'_>, task: &str) {
-        if self.shown.task.is_none() {
-            self.shown.task = Some(self.seal(sealer, IdKind::Task, task));
-        }
+    /// The ids of the call that registered a webhook. `task` is the agent's id of the task that it has since been bound to.
+    pub(super) fn of_webhook(sealer: Sealer<'_>, registration: &Registration, task: Option<&str>) -> Self {
+        let Registration { owner, affinity_token: token, .. } = registration;
+        let mut ids = Self::of_owner(sealer, owner);
+        let opened = sealer.keys.open(owner, &sealer.agent.name, IdKind::Task, token);
+        ids.affinity = ReplicaAffinity::of_seal(opened.map(|(_, stamp)| stamp));
+        strip_seal(token).into_iter().for_each(|(_, replica)| ids.place(sealer, replica));
+        let task = registration.task.clone().or_else(|| Some(ids.seal(sealer, IdKind::Task, task?)));
+        Self { mapped: MappedIds { task, context: registration.context.clone() }, ..ids }
     }
 
     /// Whether the reply's ids are those that are already known, as they are in most of a stream.
-    pub(crate) fn knows(&self, reply: &Reply<'_>) -> bool {
+    fn knows(&self, reply: &Reply<'_>) -> bool {
         let same = |known: &Option<MappedId>, id: Option<&str>| {
             id.is_none_or(|id| known.as_ref().is_some_and(|known| known.agent == id))
         };
-        same(&self.shown.task, reply.task().as_deref())
-            && same(&self.shown.context, reply.context().as_deref())
+        same(&self.mapped.task, reply.task().as_deref())
+            && same(&self.mapped.context, reply.context().as_deref())
     }
 
     /// Seals the ids that a reply brings. One about another task than the call's is refused.
-    pub(crate) async fn learn(
+    pub(super) async fn learn(
         &mut self,
         sealer: Sealer<'_>,
         store: &Store,
         reply: &Reply<'_>,
     ) -> Result<(), Refusal> {
-        match (&self.shown.task, reply.task()) {
+        if self.knows(reply) {
+            return Ok(());
+        }
+        match (&self.mapped.task, reply.task()) {
             (Some(known), Some(task)) if known.agent != task => {
                 return Err(
                     Reason::InvalidReply.because("the reply is about another task than the one asked for")
                 );
             }
-            (None, Some(task)) => self.shown.task = Some(self.seal(sealer, IdKind::Task, &task)),
+            (None, Some(task)) => self.mapped.task = Some(self.seal(sealer, IdKind::Task, &task)),
             _ => {}
         }
-        let known = self.shown.context.as_ref();
+        let known = self.mapped.context.as_ref();
         if let Some(context) =
             reply.context().filter(|context| known.is_none_or(|known| known.agent != *context))
         {
@@ -314,7 +297,7 @@ impl Ids {
                 true => Box::pin(store.written(self.owner_key, &context)).await,
                 false => None,
             };
-            self.shown.context = Some(match written {
+            self.mapped.context = Some(match written {
                 Some(shown) => MappedId { agent: context.into_owned(), shown },
                 None => self.seal(sealer, IdKind::Context, &context),
             });
@@ -323,7 +306,7 @@ impl Ids {
     }
 
     fn seal(&self, sealer: Sealer<'_>, kind: IdKind, id: &str) -> MappedId {
-        let shown = match self.stamp.filter(|_| self.reach == Reach::Own) {
+        let shown = match self.affinity.stamp().filter(|_| self.reach == Reach::Own) {
             Some(stamp) => sealer.keys.seal(stamp, &self.owner, &sealer.agent.name, kind, id),
             None => id.to_owned(),
         };
@@ -331,14 +314,14 @@ impl Ids {
     }
 
     /// Puts the caller's ids into a reply whose ids have been learnt.
-    pub(crate) fn show(&self, sealer: Sealer<'_>, reply: &mut Reply<'_>) {
+    pub(super) fn show(&self, sealer: Sealer<'_>, reply: &mut Reply<'_>) {
         if self.reach == Reach::LeftToAgent {
             return;
         }
-        reply.show_ids(&self.shown, |id, from_caller| {
+        reply.show_ids(&self.mapped, |id, from_caller| {
             let cited = self.references.binary_search_by(|known| known.agent.as_str().cmp(id)).ok();
             let known = cited.and_then(|at| self.references.get(at)).or(self
-                .shown
+                .mapped
                 .task
                 .as_ref()
                 .filter(|task| task.agent == id));
@@ -350,8 +333,8 @@ impl Ids {
     }
 
     /// Puts the caller's ids into an error message that quotes the call's own.
-    pub(crate) fn show_in(&self, text: &str) -> String {
-        let mut ids: Vec<&MappedId> = self.shown.task.iter().chain(&self.shown.context).collect();
+    pub(super) fn show_in(&self, text: &str) -> String {
+        let mut ids: Vec<&MappedId> = self.mapped.task.iter().chain(&self.mapped.context).collect();
         ids.extend(self.references.iter().take(MAX_QUOTED_REFERENCES));
         let in_id = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
         let (mut shown, mut rest, mut inside_word) = (String::new(), text, false);

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gate_policy::Agent;
+use gate_policy::{Agent, Caller, Limits, Policy};
 use gate_protocol::{
-    Binding, Call, Dialect, Reason, Refusal, ReplyFormat, Route, Target, Version, check_path, grpc,
+    Binding, Dialect, Operation, Reason, Refusal, ReplyFormat, Route, Target, Version, check_path, grpc,
 };
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, HOST};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, Method};
 use url::form_urlencoded;
 
-use super::Exchange;
+use crate::gateway::snapshot::Snapshot;
+use crate::headers::VERSION;
 use crate::net::budget::Lease;
-use crate::pipeline::agent_client::VERSION;
+use crate::pipeline::request::{may_know, no_such_agent};
+use crate::telemetry::Record;
 
 pub(super) enum Asked {
     /// The cards that the caller may read.
@@ -23,106 +25,130 @@ pub(super) enum Asked {
     Call(Target),
 }
 
-/// How to refuse a request that has not been read. It does not depend on which agents exist.
-pub(super) fn guess_form(head: &Parts) -> ReplyFormat {
-    let path = head.uri.path();
-    let binding = if is_grpc(&head.headers) {
-        Binding::Grpc
-    } else if head.method != Method::POST || path.contains(':') || path.contains("/tasks/") {
-        Binding::Rest
-    } else {
-        Binding::JsonRpc
-    };
-    let current = head.headers.get(VERSION).is_some_and(|version| version.as_bytes().starts_with(b"1"));
-    ReplyFormat::new(Dialect::new(if current { Version::V1_0 } else { Version::V0_3 }, binding))
+/// Whom a request is for and how to answer it, as far as it has been read. A refusal at any point is written from this.
+pub(super) struct Addressee {
+    pub(super) agent: Option<Arc<Agent>>,
+    pub(super) format: ReplyFormat,
+    asks_for_card: bool,
 }
 
-pub(super) fn no_such_agent() -> Refusal {
-    Reason::Forbidden.because("no such agent")
-}
+impl Addressee {
+    /// For a request that has not been read. It does not depend on which agents exist.
+    pub(super) fn guess(head: &Parts) -> Self {
+        let path = head.uri.path();
+        let binding = if is_grpc(&head.headers) {
+            Binding::Grpc
+        } else if head.method != Method::POST || path.contains(':') || path.contains("/tasks/") {
+            Binding::Rest
+        } else {
+            Binding::JsonRpc
+        };
+        let current = head.headers.get(VERSION).is_some_and(|version| version.as_bytes().starts_with(b"1"));
+        let dialect = Dialect::new(if current { Version::V1_0 } else { Version::V0_3 }, binding);
+        Self { agent: None, format: ReplyFormat::new(dialect), asks_for_card: false }
+    }
 
-impl Exchange {
+    pub(super) fn operation(&self) -> Option<Operation> {
+        self.format
+            .method
+            .and_then(|method| method.operation())
+            .or(self.asks_for_card.then_some(Operation::Card))
+    }
+
     /// Finds the agent, where the path names one, and what is asked of it.
-    pub(super) fn locate(&mut self) -> Result<Asked, Refusal> {
-        let (policy, head) = (&self.snapshot.policy, &self.head);
+    pub(super) fn locate(
+        &mut self,
+        policy: &Policy,
+        caller: &Caller,
+        head: &Parts,
+        record: &mut Record,
+    ) -> Result<Asked, Refusal> {
         check_path(head.uri.path())?;
         let host = host(head)?;
-        if self.form.dialect.binding == Binding::Grpc {
+        if self.format.dialect.binding == Binding::Grpc {
             let (version, method) = grpc::route(head.uri.path())
                 .ok_or_else(|| Reason::UnknownMethod.because("gRPC has no such method"))?;
-            self.form = ReplyFormat::of_method(Dialect::new(version, Binding::Grpc), method);
-            return expect_version(declared_version(head)?.unwrap_or(version), version)
-                .map(|()| Asked::Call(Target::Grpc(version, method)));
+            self.format = ReplyFormat::of_method(Dialect::new(version, Binding::Grpc), method);
+            expect_version(declared_version(head)?.unwrap_or(version), version)?;
+            return Ok(Asked::Call(Target::Grpc(version, method)));
         }
         let path = policy.listen.local_path(head.uri.path());
         if head.method == Method::GET && matches!(path, "/agents" | "/agents/") {
-            return Ok(Asked::Discovery);
+            return Ok(self.expect(Asked::Discovery));
         }
         if let Some((agent, below)) = policy.route(host, path) {
-            self.record.agent = Some(Arc::clone(&agent.name));
-            self.agent = Some(Arc::clone(agent));
-            match asked_of(agent, below, head) {
-                Ok(asked) => return Ok(self.expect(asked)),
-                Err(refusal) if self.may_know(agent) => return Err(refusal),
-                Err(_) => self.agent = None,
+            record.agent = Some(Arc::clone(&agent.name));
+            let asked = asked_of(agent, below, head);
+            if asked.is_ok() || may_know(policy, caller, agent) {
+                self.agent = Some(Arc::clone(agent));
+                return asked.map(|asked| self.expect(asked));
             }
         }
         // The body is read all the same, so that this refusal echoes the id as any other does.
-        match self.form.dialect.binding {
-            Binding::JsonRpc => Ok(Asked::Call(Target::JsonRpc(Ok(self.form.dialect.version)))),
+        match self.format.dialect.binding {
+            Binding::JsonRpc => Ok(Asked::Call(Target::JsonRpc(Ok(self.format.dialect.version)))),
             Binding::Rest | Binding::Grpc => Err(no_such_agent()),
         }
     }
 
     fn expect(&mut self, asked: Asked) -> Asked {
         match &asked {
-            Asked::Call(Target::JsonRpc(_)) => self.form.dialect.binding = Binding::JsonRpc,
+            Asked::Call(Target::JsonRpc(_)) => self.format.dialect.binding = Binding::JsonRpc,
             Asked::Call(Target::Rest(path)) => {
-                self.form = ReplyFormat::of_method(Dialect::new(path.version, Binding::Rest), path.method)
+                self.format = ReplyFormat::of_method(Dialect::new(path.version, Binding::Rest), path.method)
             }
-            Asked::Call(Target::Grpc(..)) | Asked::Card | Asked::Discovery => {}
+            Asked::Call(Target::Grpc(..)) => {}
+            Asked::Card | Asked::Discovery => self.asks_for_card = true,
         }
         asked
     }
 
-    /// The call's parameters as JSON, from wherever its binding puts them.
-    pub(super) fn json_of(&self, target: &Target, body: Bytes, lease: &mut Lease) -> Result<Bytes, Refusal> {
-        let (headers, limits) = (&self.head.headers, &self.snapshot.policy.limits);
-        if headers.get_all(CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
-            return Err(Reason::ContentType.because("send the body without a Content-Encoding"));
-        }
-        match target {
-            Target::Grpc(..) => {
-                let json = self.form.request_json(headers, body, limits.message_size, limits.json())?;
-                return lease.charge(json.len()).map(|()| json);
-            }
-            Target::Rest(path) => match path.query_as_json(self.head.uri.query()) {
-                Some(json) => return Ok(json.into()),
-                None if body.is_empty() => return Ok(Bytes::from_static(b"{}")),
-                None => {}
-            },
-            Target::JsonRpc(_) => {}
-        }
-        let is_json = only(headers, &CONTENT_TYPE)?.is_some_and(is_utf8_json);
-        is_json
-            .then_some(body)
-            .ok_or_else(|| Reason::ContentType.because("send Content-Type: application/json, in UTF-8"))
+    /// gRPC has no mount, so the call's `tenant` decides its agent, and then its authority.
+    pub(super) async fn locate_grpc(
+        &mut self,
+        snapshot: &Snapshot,
+        head: &Parts,
+        tenant: Option<&str>,
+        record: &mut Record,
+    ) -> Result<(), Refusal> {
+        let mounted = snapshot.policy.route(host(head)?, "/").map(|(agent, _)| agent);
+        self.agent = match tenant.and_then(|tenant| snapshot.policy.agent(tenant)).or(mounted) {
+            Some(agent) => Some(Arc::clone(agent)),
+            None => snapshot.upstreams.route_grpc().await?.cloned(),
+        };
+        record.agent = self.agent.as_ref().map(|agent| Arc::clone(&agent.name));
+        Ok(())
     }
+}
 
-    /// The agent that a call is for. gRPC has no mount, so its tenant decides, then its authority.
-    pub(super) async fn agent_of(&mut self, call: &Call<'_>) -> Result<Arc<Agent>, Refusal> {
-        if call.dialect().binding == Binding::Grpc {
-            let policy = &self.snapshot.policy;
-            let mounted = policy.route(host(&self.head)?, "/").map(|(agent, _)| agent);
-            let named = call.tenant().and_then(|tenant| policy.agent(tenant));
-            self.agent = match named.or(mounted) {
-                Some(agent) => Some(Arc::clone(agent)),
-                None => Box::pin(self.snapshot.upstreams.route_grpc()).await?.cloned(),
-            };
-            self.record.agent = self.agent.as_ref().map(|agent| Arc::clone(&agent.name));
-        }
-        self.agent.clone().ok_or_else(no_such_agent)
+/// The call's parameters as JSON, from wherever its binding puts them.
+pub(super) fn json_of(
+    target: &Target,
+    format: &ReplyFormat,
+    head: &Parts,
+    body: Bytes,
+    limits: &Limits,
+    lease: &mut Lease,
+) -> Result<Bytes, Refusal> {
+    if head.headers.get_all(CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
+        return Err(Reason::ContentType.because("send the body without a Content-Encoding"));
     }
+    match target {
+        Target::Grpc(..) => {
+            let json = format.request_json(&head.headers, body, limits.message_size, limits.json())?;
+            return lease.charge(json.len()).map(|()| json);
+        }
+        Target::Rest(path) => match path.query_as_json(head.uri.query()) {
+            Some(json) => return Ok(json.into()),
+            None if body.is_empty() => return Ok(Bytes::from_static(b"{}")),
+            None => {}
+        },
+        Target::JsonRpc(_) => {}
+    }
+    let is_json = only(&head.headers, &CONTENT_TYPE)?.is_some_and(is_utf8_json);
+    is_json
+        .then_some(body)
+        .ok_or_else(|| Reason::ContentType.because("send Content-Type: application/json, in UTF-8"))
 }
 
 /// What the path `below` an agent's mount asks for.

@@ -1,0 +1,69 @@
+//! Events that the gateway writes in the agent's name, to finish a task's artifacts before it pauses or ends.
+
+use gate_protocol::{Answer, Reason, Refusal, Reply, ReplyFormat, TaskState};
+
+use super::stream_state::StreamState;
+use crate::net::budget::Lease;
+use crate::pipeline::agent_client::AgentClient;
+use crate::pipeline::ids::Ids;
+
+/// An empty last chunk for each artifact whose JSON text is still held.
+pub(super) fn closing_events(
+    state: &StreamState,
+    format: &ReplyFormat,
+    ids: &Ids,
+    task_state: TaskState,
+) -> Vec<Vec<u8>> {
+    let Some(task) = ids.task() else { return Vec::new() };
+    state
+        .assemblies
+        .due(task_state)
+        .iter()
+        .map(|key| format.closing_event(task, ids.context(), key))
+        .collect()
+}
+
+/// The artifacts that did not reach the caller whole, fetched from the agent: those that began before
+/// the stream joined, and those of which a webhook may have missed a chunk.
+pub(super) async fn missed_events(
+    state: &mut StreamState,
+    client: &AgentClient,
+    format: &ReplyFormat,
+    ids: &Ids,
+    task_state: TaskState,
+    lease: &mut Lease,
+) -> Result<Vec<Vec<u8>>, Refusal> {
+    let withheld = state.assemblies.needs_snapshot(&client.agent.contracts, task_state);
+    let Some(task) = ids.task().filter(|_| withheld || state.may_have_a_gap()) else { return Ok(Vec::new()) };
+    let unusable = |cause| {
+        Reason::ReplyContract.because(format!("the task's earlier artifacts cannot be checked: {cause}"))
+    };
+    let alike = client.card.dialects().filter(|dialect| dialect.shares_json_with(format.dialect));
+    let dialect = alike.min_by_key(|dialect| *dialect != format.dialect);
+    let dialect = dialect.ok_or_else(|| unusable("the agent serves no such version"))?;
+    let json = client.fetch_task(dialect, task, ids.placement(), lease).await?;
+    let json = json.ok_or_else(|| unusable("the agent no longer has the task"))?;
+    let snapshot = parse(client, &ReplyFormat::bare_task(dialect), &json)?;
+    if snapshot.task().as_deref() != Some(task) {
+        return Err(unusable("the agent answered with another task"));
+    }
+    state.assemblies.caught_up();
+    let has_gap = state.close_gap(&snapshot);
+    let is_missed = |key: &str| has_gap || (withheld && !state.assemblies.has_followed(key));
+    let missed = snapshot.item.artifacts.iter().filter(|artifact| is_missed(&artifact.key(&snapshot.doc)));
+    Ok(missed
+        .map(|artifact| format.artifact_event(task, ids.context(), &snapshot.doc.to_bytes(artifact.node)))
+        .collect())
+}
+
+/// Reads JSON that must be a task or an event, and not an error.
+pub(super) fn parse<'j>(
+    client: &AgentClient,
+    format: &ReplyFormat,
+    json: &'j [u8],
+) -> Result<Reply<'j>, Refusal> {
+    match Answer::parse(format, json, client.limits().json())? {
+        Answer::Result(envelope) => envelope.into_reply(),
+        Answer::Error(_) => Err(Reason::InvalidReply.because("an error stands in place of a task")),
+    }
+}

@@ -1,0 +1,402 @@
+//! The one list of checks that an agent's words pass on their way to a caller.
+
+use std::time::Duration;
+
+use gate_content::Verdict;
+use gate_content::contract::{Notes, Validation};
+use gate_content::text::{OwnSecrets, Runs, TextChecks};
+use gate_identity::ReplicaTag;
+use gate_policy::Permit;
+use gate_protocol::json::NodeId;
+use gate_protocol::{
+    A2aError, Answer, Binding, Envelope, ItemKind, MappedIds, Method, Phase, Reason, Refusal, Reply,
+    ReplyFormat, TaskPage, TaskState, Version,
+};
+use gate_sanitize::Cleaner;
+
+use super::catch_up;
+use super::error::{CheckedError, ReplyError};
+use super::index::TaskIndex;
+use super::stream_state::StreamState;
+use crate::agents::response::{AgentResponse, UnaryBody};
+use crate::net::budget::Lease;
+use crate::pipeline::agent_client::AgentClient;
+use crate::pipeline::ids::Ids;
+use crate::pipeline::webhook_change::{AgentOutcome, WebhookChange};
+use crate::telemetry::Record;
+
+/// JSON that has passed every check. A response or the outbox accepts nothing else.
+pub struct Checked {
+    json: Vec<u8>,
+    event_id: Option<String>,
+}
+
+impl Checked {
+    /// A page of tasks that have each been checked.
+    pub(super) fn page(format: &ReplyFormat, page: TaskPage, tasks: impl IntoIterator<Item = Self>) -> Self {
+        let page = TaskPage { tasks: tasks.into_iter().map(Self::into_json).collect(), ..page };
+        Self { json: format.result(page.to_json()), event_id: None }
+    }
+
+    /// The answer to a delete, which holds nothing of the agent's.
+    pub(in crate::pipeline) fn acknowledgement(format: &ReplyFormat) -> Self {
+        let is_null = format.dialect.binding == Binding::JsonRpc && format.dialect.version != Version::V1_0;
+        Self { json: format.result(if is_null { "null" } else { "{}" }.into()), event_id: None }
+    }
+
+    pub(in crate::pipeline) fn json(&self) -> &[u8] {
+        &self.json
+    }
+
+    pub(in crate::pipeline) fn into_json(self) -> Vec<u8> {
+        self.json
+    }
+
+    pub(in crate::pipeline) fn event_id(&self) -> Option<&str> {
+        self.event_id.as_deref()
+    }
+}
+
+/// How the replies to one call reach the caller.
+pub(in crate::pipeline) enum Delivery {
+    /// As its one answer. An extended card shows only what the permit allows.
+    Answer(Permit),
+    /// As one task of a list.
+    Listed { with_artifacts: bool },
+    /// As events, of a stream or to a webhook.
+    Events(StreamState),
+}
+
+/// Checks the replies to one call, and keeps what passes until it is taken.
+pub(in crate::pipeline) struct Replies {
+    pub(in crate::pipeline) client: AgentClient,
+    pub(in crate::pipeline) format: ReplyFormat,
+    pub(super) ids: Ids,
+    pub(super) index: TaskIndex,
+    pub(super) delivery: Delivery,
+    /// The replica that answers, if the replies come from a call.
+    replica: Option<ReplicaTag>,
+    /// A change of webhooks that waits for the agent to accept it.
+    change: Option<Box<WebhookChange>>,
+    text: TextChecks,
+    notes: Notes,
+    /// Why something was left out without failing the call.
+    left_out: Option<String>,
+    output: Vec<Checked>,
+    output_size: usize,
+}
+
+impl Replies {
+    /// `secrets` are those that the agent was sent. It is boxed because a future holds a copy of each argument that it passes on.
+    pub(in crate::pipeline) fn new(
+        client: AgentClient,
+        format: ReplyFormat,
+        mut ids: Ids,
+        index: TaskIndex,
+        delivery: Delivery,
+        (replica, secrets): (Option<ReplicaTag>, OwnSecrets),
+        change: Option<Box<WebhookChange>>,
+    ) -> Box<Self> {
+        replica.into_iter().for_each(|replica| ids.place(client.sealer(), replica));
+        let text =
+            TextChecks::new(client.agent.unicode, secrets.with_relay(!client.agent.webhooks.is_empty()));
+        let (notes, left_out, output, output_size) = Default::default();
+        Box::new(Self {
+            client,
+            format,
+            ids,
+            index,
+            delivery,
+            replica,
+            change,
+            text,
+            notes,
+            left_out,
+            output,
+            output_size,
+        })
+    }
+
+    /// Reads a response that is not a stream to its end, within `timeout`, and checks it.
+    pub(in crate::pipeline) async fn process_whole(
+        &mut self,
+        response: &mut AgentResponse,
+        timeout: Duration,
+        lease: &mut Lease,
+    ) -> Result<(), ReplyError> {
+        match response.read(&self.format, self.client.limits(), timeout, lease).await? {
+            UnaryBody::Error(error) => Err(Box::pin(self.process_error(error)).await),
+            // The JS SDK answers a delete with 204, which the Python client cannot read.
+            UnaryBody::Json(json) if json.is_empty() && self.format.method == Some(Method::PushDelete) => {
+                self.push(Checked::acknowledgement(&self.format));
+                Ok(())
+            }
+            UnaryBody::Json(json) => self.process(&json, lease).await,
+        }
+    }
+
+    /// Checks one answer or event.
+    pub(super) async fn process(&mut self, json: &[u8], lease: &mut Lease) -> Result<(), ReplyError> {
+        let envelope = match Answer::parse(&self.format, json, self.client.limits().json())? {
+            Answer::Result(envelope) => envelope,
+            Answer::Error(error) => return Err(Box::pin(self.process_error(error)).await),
+        };
+        match self.format.method {
+            Some(Method::Send | Method::Stream | Method::Subscribe | Method::Get | Method::Cancel) => {
+                Ok(self.check_item(envelope.into_reply()?, lease).await?)
+            }
+            _ => Ok(Box::pin(self.check_other(envelope, json, lease)).await?),
+        }
+    }
+
+    /// Every check on a task, a message or an event, in order.
+    async fn check_item(&mut self, mut reply: Reply<'_>, lease: &mut Lease) -> Result<(), Refusal> {
+        // These come first, so that the task is listed even if its reply is then refused.
+        self.ids.learn(self.client.sealer(), self.client.store(), &reply).await?;
+        self.index.observe(&reply);
+        lease.charge(reply.doc.footprint())?;
+        if let Delivery::Events(state) = &mut self.delivery {
+            state.observe(&reply);
+        }
+        let verdict = self.check_text(&mut reply)?;
+        let stops = reply.item.kind == ItemKind::StatusUpdate && reply.phase() != Some(Phase::Running);
+        if let Some(state) = reply.state().filter(|_| stops) {
+            Box::pin(self.complete_artifacts(state, lease)).await?;
+        }
+        if verdict == Verdict::Relay { self.validate_and_seal(&mut reply) } else { Ok(()) }
+    }
+
+    /// Leaves out what the caller may not see, and reads the rest of the text. Earlier text that this decides goes on first.
+    fn check_text(&mut self, reply: &mut Reply<'_>) -> Result<Verdict, Refusal> {
+        if let Delivery::Listed { with_artifacts: false } = self.delivery {
+            reply.hide_artifacts();
+        }
+        let exposure = self.client.caller.exposure(&self.client.agent);
+        validation(&self.client, &mut self.text, &mut self.notes).hide(reply, exposure);
+        let Delivery::Events(state) = &mut self.delivery else {
+            return self.text.whole(reply).map(|()| Verdict::Relay);
+        };
+        let mut released = Vec::new();
+        let verdict = state.runs.read(reply, &self.format, &mut self.text, &mut released)?;
+        self.pass_released(released).map(|()| verdict)
+    }
+
+    /// Applies the contracts, and puts in the caller's ids.
+    fn validate_and_seal(&mut self, reply: &mut Reply<'_>) -> Result<(), Refusal> {
+        let earlier = match &mut self.delivery {
+            Delivery::Events(state) => Some(&mut state.assemblies),
+            Delivery::Answer(_) | Delivery::Listed { .. } => None,
+        };
+        let verdict = validation(&self.client, &mut self.text, &mut self.notes).reply(reply, earlier)?;
+        self.ids.show(self.client.sealer(), reply);
+        match (verdict, &self.delivery) {
+            (Verdict::Withhold, Delivery::Events(_)) => Ok(()),
+            (Verdict::Withhold, _) => {
+                Err(Reason::ReplyContract.because("nothing of the direct message may be relayed"))
+            }
+            (Verdict::Relay, Delivery::Listed { .. }) => self.approve(reply.item_json()),
+            (Verdict::Relay, _) => self.approve(reply.doc.to_bytes(NodeId::ROOT)),
+        }
+    }
+
+    /// The last check, on the very bytes that will leave: they repeat none of the gateway's secrets.
+    fn approve(&mut self, mut json: Vec<u8>) -> Result<(), Refusal> {
+        self.text.secrets.conceal(&mut json)?;
+        self.push(Checked { json, event_id: None });
+        Ok(())
+    }
+
+    fn push(&mut self, checked: Checked) {
+        self.output_size += checked.json.len();
+        self.output.push(checked);
+    }
+
+    /// Takes events whose text has been read through the remaining checks.
+    fn pass_released(&mut self, events: Vec<Vec<u8>>) -> Result<(), Refusal> {
+        for json in events {
+            self.validate_and_seal(&mut catch_up::parse(&self.client, &self.format, &json)?)?;
+        }
+        Ok(())
+    }
+
+    /// Finishes the task's artifacts, before the caller is told that it is in `state`.
+    async fn complete_artifacts(&mut self, task_state: TaskState, lease: &mut Lease) -> Result<(), Refusal> {
+        let Delivery::Events(state) = &self.delivery else { return Ok(()) };
+        self.pass_released(catch_up::closing_events(state, &self.format, &self.ids, task_state))?;
+        let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
+        let missed =
+            match catch_up::missed_events(state, &self.client, &self.format, &self.ids, task_state, lease)
+                .await
+            {
+                // An agent never repeats a notification, so the status must go on without them.
+                Err(refusal) if state.is_pushed() => {
+                    self.left_out = Some(format!("artifacts could not be fetched: {refusal}"));
+                    Vec::new()
+                }
+                missed => missed?,
+            };
+        for json in missed {
+            let mut reply = catch_up::parse(&self.client, &self.format, &json)?;
+            if self.check_text(&mut reply)? == Verdict::Relay {
+                self.validate_and_seal(&mut reply)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The answers that are neither a task nor a message.
+    async fn check_other(
+        &mut self,
+        envelope: Envelope<'_>,
+        json: &[u8],
+        lease: &mut Lease,
+    ) -> Result<(), Refusal> {
+        let (client, cleaner) = (&self.client, &mut self.text.cleaner);
+        match (self.format.method, &self.delivery, &mut self.change) {
+            (Some(Method::List), ..) => self.check_page(envelope.into_page()?, lease).await,
+            (Some(Method::ExtendedCard), Delivery::Answer(permit), _) => {
+                let (cards, source) = (client.snapshot.cards(), envelope.into_json()?);
+                let card = cards.extended(
+                    &client.caller,
+                    &client.agent,
+                    permit,
+                    self.format.dialect,
+                    &source,
+                    cleaner,
+                );
+                let answer = self.format.result(card.await?.into_bytes());
+                self.approve(answer)
+            }
+            (Some(Method::PushDelete), ..) => {
+                self.push(Checked::acknowledgement(&self.format));
+                Ok(())
+            }
+            (Some(Method::PushCreate | Method::PushGet | Method::PushList), _, Some(change)) => {
+                // The caller's own token is put back, and may be one that the agent was sent. So the agent's bytes are searched instead.
+                self.text.secrets.check(json)?;
+                let mut json = change.restore(client, &self.ids, envelope.into_webhooks()?, cleaner).await?;
+                gate_content::text::mask_relay_secrets(&mut json);
+                self.push(Checked { json, event_id: None });
+                Ok(())
+            }
+            _ => {
+                let answer = envelope.into_cleaned(cleaner)?;
+                self.approve(answer)
+            }
+        }
+    }
+
+    /// The agent's own list, under `ownership: agent`. One failing task never fails a list.
+    async fn check_page(&mut self, mut page: TaskPage, lease: &mut Lease) -> Result<(), Refusal> {
+        let bare = ReplyFormat::bare_task(self.format.dialect);
+        for json in std::mem::take(&mut page.tasks) {
+            let checked = async {
+                let reply = catch_up::parse(&self.client, &bare, &json)?;
+                // The agent has already left out artifacts that were not asked for.
+                self.delivery = Delivery::Listed { with_artifacts: !reply.item.artifacts.is_empty() };
+                self.check_item(reply, lease).await
+            };
+            match checked.await {
+                Err(refusal) if refusal.reason == Reason::Overloaded => return Err(refusal),
+                Err(refusal) => self.left_out = Some(format!("a task was left out: {refusal}")),
+                Ok(()) => {}
+            }
+            self.ids.mapped = MappedIds::default();
+        }
+        let page = Checked::page(&self.format, page, self.output.drain(..));
+        self.approve(page.json)
+    }
+
+    /// Checks an error of the agent's own.
+    pub(super) async fn process_error(&mut self, error: A2aError) -> ReplyError {
+        let is_gone = error.is_task_not_found()
+            && matches!(self.format.method, Some(Method::Get | Method::Cancel))
+            && self.replica.is_some_and(|replica| self.ids.is_held_by(replica));
+        if let Some(task) = self.ids.task().filter(|_| is_gone) {
+            self.client.store().forget(self.ids.owner_key, task).await;
+        }
+        CheckedError::new(error, &self.client, &self.ids, &mut self.text)
+            .map_or_else(ReplyError::Refused, ReplyError::Agent)
+    }
+
+    /// Lets the text checks release events of their own accord, and takes those through the rest.
+    pub(super) fn release(
+        &mut self,
+        release: impl FnOnce(&mut Runs, &ReplyFormat, &mut TextChecks) -> Result<Vec<Vec<u8>>, Refusal>,
+    ) -> Result<(), Refusal> {
+        let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
+        let released = release(&mut state.runs, &self.format, &mut self.text)?;
+        self.pass_released(released)
+    }
+
+    /// Gives `id` to the last event that has passed, if more than `before` have. On an earlier one, a
+    /// client that resumed from it would miss the rest.
+    pub(super) fn label_last(&mut self, before: usize, id: String) {
+        let mut id = id.into_bytes();
+        if let Some([.., last]) = self.output.get_mut(before..)
+            && self.text.secrets.conceal(&mut id).is_ok()
+        {
+            last.event_id = String::from_utf8(id).ok();
+        }
+    }
+
+    /// How many replies have passed and not been taken, and their size.
+    pub(super) fn passed(&self) -> (usize, usize) {
+        (self.output.len(), self.output_size)
+    }
+
+    /// Gives what has passed so far. The task is in its owner's list before its id is shown.
+    pub(super) async fn flush(&mut self, record: &mut Record) -> Vec<Checked> {
+        self.ids.persist_move(self.client.sealer(), self.client.store()).await;
+        self.index.write(&self.client, &self.ids).await;
+        let sends = self.format.method.is_some_and(Method::sends);
+        if let Some(change) = self.change.take_if(|_| sends && self.index.has_seen_a_reply()) {
+            Box::pin(change.accept_with_send(&self.client, &self.ids, self.index.may_go_on(&self.ids))).await;
+        }
+        let cleaner = std::mem::replace(&mut self.text.cleaner, Cleaner::new(self.client.agent.unicode));
+        record.stripped_out += cleaner.counts();
+        record.note(std::mem::take(&mut self.notes));
+        record.detail = self.left_out.take().or(record.detail.take());
+        if let (None, Some(task), false) =
+            (&record.task, &self.ids.mapped.task, matches!(self.delivery, Delivery::Listed { .. }))
+        {
+            record.task = Some(task.shown.clone());
+        }
+        self.output_size = 0;
+        std::mem::take(&mut self.output)
+    }
+
+    /// Ends the call as `end` says. It gives the rest of what has passed, and how the call really ended.
+    pub(in crate::pipeline) async fn finish(
+        &mut self,
+        mut end: Result<(), ReplyError>,
+        record: &mut Record,
+    ) -> (Vec<Checked>, Result<(), ReplyError>) {
+        // After a refusal, what is held may be the start of the very thing that was refused.
+        if !matches!(end, Err(ReplyError::Refused(_)))
+            && let Err(refusal) = self.release(Runs::finish)
+        {
+            end = Err(refusal.into());
+        }
+        let output = self.flush(record).await;
+        if let Some(change) = self.change.take() {
+            let outcome = match &end {
+                Ok(()) => AgentOutcome::Accepted,
+                Err(ReplyError::Agent(_)) => AgentOutcome::Rejected,
+                Err(ReplyError::Refused(_)) => AgentOutcome::Failed { maybe_sent: true },
+            };
+            let concluded = Box::pin(change.conclude(&self.client, &self.ids, outcome)).await;
+            end = end.and(concluded.map_err(ReplyError::from));
+        }
+        (output, end)
+    }
+}
+
+fn validation<'a>(client: &'a AgentClient, text: &'a mut TextChecks, notes: &'a mut Notes) -> Validation<'a> {
+    Validation {
+        contracts: &client.agent.contracts,
+        limits: client.limits().content(),
+        cleaner: &mut text.cleaner,
+        notes,
+    }
+}

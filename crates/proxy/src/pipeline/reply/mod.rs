@@ -1,0 +1,24 @@
+//! The checks on all that an agent says. `checks` has them in order, and is the only place that makes a [`Checked`].
+//!
+//! A new check on replies goes into `checks`. Every path here then has it: `stream`, `list`,
+//! `notification`, and a single answer in [`forward`](super::forward).
+
+mod catch_up;
+mod checks;
+mod error;
+mod index;
+pub(super) mod list;
+mod notification;
+mod source;
+mod stream;
+mod stream_state;
+
+pub use checks::Checked;
+pub(super) use checks::{Delivery, Replies};
+pub use error::{CheckedError, ReplyError};
+pub(super) use index::TaskIndex;
+pub(crate) use notification::Inbox;
+pub use stream::EventStream;
+pub(crate) use stream::Progress;
+pub(crate) use stream_state::MAX_MESSAGE_WAIT;
+pub(super) use stream_state::StreamState;

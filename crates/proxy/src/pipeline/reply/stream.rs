@@ -1,0 +1,172 @@
+//! An agent's stream, checked event by event.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use gate_content::text::Runs;
+use gate_policy::{Agent, Caller};
+use gate_protocol::{Refusal, ReplyFormat};
+use http::HeaderMap;
+use tokio::time::Instant;
+
+use super::checks::{Delivery, Replies};
+use super::error::ReplyError;
+use super::source::Source;
+use crate::agents::response::AgentResponse;
+use crate::gateway::snapshot::Snapshot;
+use crate::net::budget::Lease;
+use crate::net::offload;
+use crate::pipeline::request::reauthorize;
+use crate::pipeline::response::{self, Body};
+use crate::telemetry::Record;
+
+/// Output is handed over at this size, so a slow reader slows its own agent.
+const BATCH: usize = 64 << 10;
+
+/// A stream whose headers have arrived. Events that arrived together leave together.
+pub struct EventStream {
+    replies: Box<Replies>,
+    source: Source,
+    lease: Lease,
+    heard: Instant,
+    /// Since when a status message has waited for the text that follows it.
+    waiting_since: Option<Instant>,
+}
+
+/// How far [`EventStream::check_arrived`] got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// There is something to flush.
+    Ready,
+    /// Nothing happens until the agent says more.
+    Idle,
+    /// The agent has ended the stream.
+    Ended,
+}
+
+impl EventStream {
+    pub(in crate::pipeline) fn new(mut replies: Box<Replies>, response: AgentResponse, lease: Lease) -> Self {
+        replies.client.copy_headers();
+        let source = Source::new(&replies.format, response, replies.client.limits());
+        Self { replies, source, lease, heard: Instant::now(), waiting_since: None }
+    }
+
+    /// Checks events until there is enough output, or no more input without waiting.
+    pub(crate) async fn check_arrived(&mut self) -> Result<Progress, ReplyError> {
+        loop {
+            while let Some(event) = self.source.next_event()? {
+                offload::if_large(event.size()).await;
+                let (event, (before, _)) = (event.decode()?, self.replies.passed());
+                self.replies.process(&event.data, &mut self.lease).await?;
+                event.id.into_iter().for_each(|id| self.replies.label_last(before, id));
+                self.charge(0)?;
+                if self.replies.passed().1 >= BATCH {
+                    return Ok(Progress::Ready);
+                }
+            }
+            if self.source.has_ended() {
+                return match self.source.error()? {
+                    Some(error) => Err(Box::pin(self.replies.process_error(error)).await),
+                    None => Ok(Progress::Ended),
+                };
+            }
+            match poll_fn(|cx| Poll::Ready(self.source.poll_receive(cx))).await {
+                Poll::Ready(size) => offload::if_large(self.received(size?)?).await,
+                // Even with no output yet, what was seen must reach the index.
+                Poll::Pending if self.replies.passed().0 > 0 || self.replies.index.has_news() => {
+                    return Ok(Progress::Ready);
+                }
+                Poll::Pending => return self.charge(0).map(|()| Progress::Idle).map_err(ReplyError::from),
+            }
+        }
+    }
+
+    /// Waits until the agent says more. Nothing is lost if this is dropped.
+    pub(crate) async fn receive(&mut self) -> Result<(), Refusal> {
+        let size = poll_fn(|cx| self.source.poll_receive(cx)).await?;
+        offload::if_large(self.received(size)?).await;
+        Ok(())
+    }
+
+    /// Gives the most that these bytes can take to check.
+    fn received(&mut self, size: usize) -> Result<usize, Refusal> {
+        self.heard = Instant::now();
+        self.charge(size).map(|()| self.source.inflated_size(size))
+    }
+
+    /// Makes the lease cover all that the stream holds, and `unread` bytes besides.
+    fn charge(&mut self, unread: usize) -> Result<(), Refusal> {
+        let Delivery::Events(state) = &self.replies.delivery else { return Ok(()) };
+        let waits = state.runs.has_waiting_message();
+        self.waiting_since = waits.then(|| self.waiting_since.unwrap_or(self.heard));
+        let held = state.size(self.replies.client.limits())? + self.source.held() + self.replies.passed().1;
+        self.lease.resize(held + unread)
+    }
+
+    /// Lets the status messages that wait go on as they stand.
+    pub(crate) fn release_messages(&mut self) -> Result<(), Refusal> {
+        self.waiting_since = None;
+        self.replies.release(Runs::release_messages)
+    }
+
+    /// The events that have passed so far, if there are any.
+    pub(crate) async fn flush(&mut self, record: &mut Record) -> Result<Option<Body>, Refusal> {
+        let events = self.replies.flush(record).await;
+        record.events += events.len() as u64;
+        (!events.is_empty()).then(|| response::events(&self.replies.format, &events)).transpose()
+    }
+
+    /// The rest of the events, and then the error if the stream ends in one.
+    pub(crate) async fn finish(mut self, end: Result<(), ReplyError>, record: &mut Record) -> Body {
+        let (events, end) = self.replies.finish(end, record).await;
+        record.events += events.len() as u64;
+        let (format, mut error) = (&self.replies.format, end.err());
+        let body = response::last_events(format, &events, error.as_ref())
+            .or_else(|refusal| response::last_events(format, &[], Some(error.insert(refusal.into()))));
+        error.into_iter().for_each(|error| error.audit(record));
+        body.unwrap_or_default().holding(self.lease)
+    }
+
+    /// Goes on under a new policy, and so under its contracts, if that still allows the call.
+    pub(crate) fn reauthorize(&mut self, snapshot: Arc<Snapshot>) -> Result<(), Refusal> {
+        let Replies { client, ids, format, .. } = &mut *self.replies;
+        reauthorize(client, ids, format.method, snapshot).map(|new| *client = new)
+    }
+
+    /// When the agent last said anything.
+    pub(crate) fn heard(&self) -> Instant {
+        self.heard
+    }
+
+    pub(crate) fn waiting_since(&self) -> Option<Instant> {
+        self.waiting_since
+    }
+
+    /// Whether the agent has yet to say anything of the task that this call starts.
+    pub(crate) fn awaits_its_task(&self) -> bool {
+        self.replies.ids.task().is_none() && !self.replies.index.has_seen_a_reply()
+    }
+
+    pub(crate) fn format(&self) -> &ReplyFormat {
+        &self.replies.format
+    }
+
+    /// The snapshot under which the stream was last allowed.
+    pub(crate) fn snapshot(&self) -> &Arc<Snapshot> {
+        &self.replies.client.snapshot
+    }
+
+    pub(crate) fn caller(&self) -> &Caller {
+        &self.replies.client.caller
+    }
+
+    pub(crate) fn agent(&self) -> &Agent {
+        &self.replies.client.agent
+    }
+
+    /// The headers of the caller's request.
+    pub(crate) fn headers(&self) -> &HeaderMap {
+        self.replies.client.headers()
+    }
+}

@@ -1,0 +1,169 @@
+//! Slots, rate limits and quotas. The store is asked once for each request.
+
+use std::time::Duration;
+
+use gate_identity::{Proven, ReplayMark};
+use gate_policy::{Action, Agent, Buckets, Caller, Per};
+use gate_protocol::{Call, Operation, Reason, Refusal};
+use gate_state::{
+    Admission, Admitted, Bucket, Denied, Key, LimitKind, Quota, ReplayGuard, Slot, SlotRequest,
+};
+use smallvec::SmallVec;
+
+use super::authorize::action_of;
+use crate::auth;
+use crate::gateway::snapshot::Snapshot;
+use crate::net::budget::{Lease, SlotKind};
+use crate::pipeline::agent_client::AgentClient;
+use crate::pipeline::ids::Ids;
+use crate::telemetry::Record;
+
+/// Waiting does not give a task more turns, so a client that retries should do so seldom.
+const RETRY_WHEN_FUTILE: Duration = Duration::from_secs(60);
+
+/// Takes all that an allowed call needs before it is forwarded.
+pub(super) async fn admit(
+    client: &AgentClient,
+    call: &Call<'_>,
+    ids: &mut Ids,
+    rates: &mut RateCheck,
+    lease: &mut Lease,
+    record: &mut Record,
+) -> Result<Slot, Refusal> {
+    let (limits, sends, binding) = (client.limits(), call.method().sends(), call.dialect().binding);
+    lease.enter(
+        limits,
+        &client.agent.name,
+        if call.method().streams() { SlotKind::Stream } else { SlotKind::Call },
+    )?;
+    let task = ids.task().filter(|_| sends);
+    let may_start = task.is_none() || call.caller_names_task();
+    let replica = match ids.needs_replica() {
+        // A task that its caller named never leaves the replica that is stored for it.
+        true if task.is_some() => Some(client.upstream.pick_connected(ids.placement(), binding).await?),
+        true => Some(client.upstream.pick(ids.placement(), binding)?),
+        false => None,
+    };
+    let affinity = replica.map(|replica| ids.affinity_token(client.sealer(), replica.tag()));
+    let aliases = ids.aliases(affinity.as_deref());
+    let admission = Admission {
+        slot: sends.then(|| SlotRequest {
+            principal: client.principal_key(),
+            task: task.map(|task| (ids.owner_key, task)),
+            may_start,
+            max_running: limits.running_tasks,
+            max_paused: limits.paused_tasks,
+        }),
+        turn: task.map(|task| Quota {
+            key: Key::of(&[&ids.owner_key.0, task.as_bytes()]),
+            // The send that started the task was its first turn, and was not counted.
+            limit: limits.turns_per_task.saturating_sub(usize::from(!may_start)),
+        }),
+        aliases: &aliases,
+        ..Admission::default()
+    };
+    let buckets = client.snapshot.policy.buckets(&client.caller, Some(&client.agent), Some(action_of(call)));
+    let admitted = rates.ask(&client.snapshot, &buckets, admission, record).await?;
+    drop(aliases);
+    ids.adopt(admitted.aliases);
+    Ok(admitted.slot)
+}
+
+/// Counts one request against its rate limits: once, whether it is allowed or refused.
+pub struct RateCheck {
+    /// The request's DPoP proof, which the store must not have seen.
+    replay: Option<ReplayGuard>,
+    counted: bool,
+}
+
+impl RateCheck {
+    pub(crate) fn new(proof: Option<ReplayMark>) -> Self {
+        Self {
+            replay: proof.map(|mark| ReplayGuard { key: Key::of(&[&mark.key]), ttl: mark.ttl }),
+            counted: false,
+        }
+    }
+
+    /// Counts a request for a card, or with no `agent` for all of them.
+    pub(super) async fn count_card(
+        &mut self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        agent: Option<&Agent>,
+        record: &mut Record,
+    ) -> Result<(), Refusal> {
+        let buckets = snapshot.policy.buckets(caller, agent, Some(Operation::Card.into()));
+        self.ask(snapshot, &buckets, Admission::default(), record).await.map(drop)
+    }
+
+    /// Counts a refused request, unless that has been done. An agent's shared bucket is left alone,
+    /// or a caller with no access could empty it for everyone.
+    pub(crate) async fn count_refused(
+        mut self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        agent: Option<&Agent>,
+        operation: Option<Operation>,
+        record: &mut Record,
+    ) -> Result<(), Refusal> {
+        let mut buckets = snapshot.policy.buckets(caller, agent, operation.map(Action::Operation));
+        buckets.retain(|bucket| bucket.per != Per::Agent);
+        if self.counted || buckets.is_empty() {
+            return Ok(());
+        }
+        self.ask(snapshot, &buckets, Admission::default(), record).await.map(drop)
+    }
+
+    /// Counts a request whose credentials are valid, but are in no caller.
+    pub(crate) async fn count_stranger(
+        mut self,
+        snapshot: &Snapshot,
+        proven: &Proven,
+        record: &mut Record,
+    ) -> Result<(), Refusal> {
+        let Some(bucket) = snapshot.policy.stranger_bucket(proven) else { return Ok(()) };
+        self.ask(snapshot, &Buckets::from_iter([bucket]), Admission::default(), record).await.map(drop)
+    }
+
+    async fn ask(
+        &mut self,
+        snapshot: &Snapshot,
+        buckets: &Buckets<'_>,
+        admission: Admission<'_>,
+        record: &mut Record,
+    ) -> Result<Admitted, Refusal> {
+        let stored: SmallVec<[Bucket; 4]> = buckets.iter().map(stored_bucket).collect();
+        let name = |index: usize| buckets.get(index).map_or("", |bucket| bucket.name);
+        self.counted = true;
+        let answer =
+            snapshot.store.admit(Admission { buckets: &stored, once: self.replay, ..admission }).await;
+        let admitted = answer.map_err(|Denied { kind, retry_after }| match kind {
+            LimitKind::Bucket(index) => {
+                Reason::RateLimited.because(format!("rate limit {}", name(index))).retry_after(retry_after)
+            }
+            LimitKind::Slot => Reason::OverQuota.because("too many running tasks").retry_after(retry_after),
+            LimitKind::Paused => Reason::OverQuota.because("too many paused tasks").retry_after(retry_after),
+            LimitKind::Turn => {
+                Reason::OverQuota.because("the task has had all its turns").retry_after(RETRY_WHEN_FUTILE)
+            }
+            LimitKind::Replay => auth::replayed(),
+            LimitKind::Unavailable => Reason::Unavailable
+                .because("a DPoP proof cannot be checked for replay")
+                .retry_after(retry_after),
+        })?;
+        record
+            .observed
+            .extend(admitted.observed.iter().map(|index| format!("rate limit {} is exceeded", name(*index))));
+        Ok(admitted)
+    }
+}
+
+fn stored_bucket(bucket: &gate_policy::Bucket<'_>) -> Bucket {
+    Bucket {
+        key: Key(bucket.key),
+        count: bucket.rate.count.into(),
+        period: bucket.rate.period,
+        burst: bucket.burst.into(),
+        observe: bucket.observe,
+    }
+}

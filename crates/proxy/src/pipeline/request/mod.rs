@@ -1,0 +1,13 @@
+//! The checks on a caller's request. `stages` has them in order.
+
+mod admission;
+mod authorize;
+mod cards;
+mod stages;
+
+pub use admission::RateCheck;
+pub(super) use authorize::reauthorize;
+pub(crate) use authorize::{may_know, no_such_agent};
+pub(crate) use cards::{card, discovery};
+pub use stages::{Admitted, Authorized, Cleaned, Opened, Outbound, Parsed, Validated};
+pub(super) use stages::{Job, OutboundParts};

@@ -1,0 +1,194 @@
+//! A call's way through the checks. Each stage consumes the one before, and only the last can be sent.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use gate_content::contract::{Notes, Validation};
+use gate_content::text::clean_call;
+use gate_policy::{Agent, Caller, Permit};
+use gate_protocol::{Call, ListQuery, Outgoing, Refusal, ReplyFormat};
+use gate_sanitize::Cleaner;
+use gate_state::Slot;
+use http::request::Parts;
+use tokio::time::Instant;
+
+use super::admission::{self, RateCheck};
+use super::authorize;
+use crate::agents::KnownCard;
+use crate::gateway::snapshot::Snapshot;
+use crate::net::budget::Lease;
+use crate::pipeline::agent_client::AgentClient;
+use crate::pipeline::ids::{Ids, Reach};
+use crate::pipeline::webhook_change::WebhookChange;
+use crate::telemetry::Record;
+
+/// A call that has one reading, from a known caller to a known agent. Nothing else is known of it.
+pub struct Parsed<'j> {
+    pub(crate) call: Call<'j>,
+    /// What `call` was parsed from.
+    pub(crate) json: &'j Bytes,
+    pub(crate) format: ReplyFormat,
+    pub(crate) head: Arc<Parts>,
+    pub(crate) caller: Caller,
+    pub(crate) agent: Arc<Agent>,
+    pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) started: Instant,
+}
+
+/// A call with no hidden characters.
+pub struct Cleaned<'j>(Parsed<'j>);
+
+/// A call that a rule allows and the agent supports.
+pub struct Authorized<'j> {
+    call: Call<'j>,
+    json: &'j Bytes,
+    format: ReplyFormat,
+    client: AgentClient,
+    permit: Permit,
+    started: Instant,
+}
+
+/// A call whose task and context are the caller's to name.
+pub struct Opened<'j>(Authorized<'j>, Ids);
+
+/// A call that is within its rate limits and quotas.
+pub struct Admitted<'j>(Opened<'j>, Slot);
+
+/// A call that meets the agent's input contract.
+pub struct Validated<'j>(Admitted<'j>);
+
+/// A call as the agent will get it.
+pub struct Outbound(Box<OutboundParts>);
+
+/// What forwarding needs of an [`Outbound`].
+pub(in crate::pipeline) struct OutboundParts {
+    pub(in crate::pipeline) job: Job,
+    pub(in crate::pipeline) format: ReplyFormat,
+    pub(in crate::pipeline) client: AgentClient,
+    pub(in crate::pipeline) permit: Permit,
+    pub(in crate::pipeline) ids: Ids,
+    pub(in crate::pipeline) slot: Slot,
+    /// When the request arrived, which its deadline counts from.
+    pub(in crate::pipeline) started: Instant,
+}
+
+/// Who answers a call.
+pub(in crate::pipeline) enum Job {
+    /// The agent, perhaps with a change of webhooks that waits for it to accept.
+    Send(Outgoing, Option<Box<WebhookChange>>),
+    /// The gateway, from its own index.
+    List(ListQuery),
+}
+
+impl<'j> Parsed<'j> {
+    /// Removes hidden characters.
+    pub fn clean(mut self, record: &mut Record) -> Result<Cleaned<'j>, Refusal> {
+        let mut cleaner = Cleaner::new(self.agent.unicode);
+        let cleaned = clean_call(&mut self.call, &mut cleaner);
+        record.stripped_in = cleaner.counts();
+        cleaned.map(|()| Cleaned(self))
+    }
+}
+
+impl<'j> Cleaned<'j> {
+    /// Asks the policy, and then the agent's card.
+    pub async fn authorize(self, record: &mut Record) -> Result<Authorized<'j>, Refusal> {
+        let Parsed { call, json, format, head, caller, agent, snapshot, started } = self.0;
+        let permit = authorize::call(&snapshot.policy, &caller, &agent, &call, record)?;
+        // The gateway signs for this name, so it must be one that the policy or the card knows.
+        let known_skill = |card: &KnownCard| {
+            let skill = call.declared_skill()?;
+            (permit.show_skills().is_some() || card.has_skill(&skill)).then(|| skill.into_owned())
+        };
+        let client = AgentClient::new(snapshot, agent, caller, head, known_skill).await?;
+        authorize::support(&client, &call)?;
+        Ok(Authorized { call, json, format, client, permit, started })
+    }
+}
+
+impl<'j> Authorized<'j> {
+    /// Verifies the seals on the call's task and context.
+    pub fn open_ids(self) -> Result<Opened<'j>, Refusal> {
+        // A webhook on another's task would outlast the rule, and reading one would show its token.
+        let any_task = self.permit.any_task() && !self.call.concerns_webhooks();
+        let ids = Ids::open(self.client.sealer(), &self.client.caller, &self.call, any_task)?;
+        Ok(Opened(self, ids))
+    }
+}
+
+impl<'j> Opened<'j> {
+    /// Takes what the call needs of the budget, its rate limits and its quotas.
+    pub async fn admit(
+        mut self,
+        rates: &mut RateCheck,
+        lease: &mut Lease,
+        record: &mut Record,
+    ) -> Result<Admitted<'j>, Refusal> {
+        let Self(Authorized { call, client, .. }, ids) = &mut self;
+        let slot = admission::admit(client, call, ids, rates, lease, record).await?;
+        Ok(Admitted(self, slot))
+    }
+}
+
+impl<'j> Admitted<'j> {
+    /// Applies the rule's limits on skills, and the agent's input contract.
+    pub async fn validate(
+        mut self,
+        lease: &mut Lease,
+        record: &mut Record,
+    ) -> Result<Validated<'j>, Refusal> {
+        let Opened(Authorized { call, client, permit, .. }, ids) = &mut self.0;
+        let check_skill = |call: &Call<'_>| match call.method().sends() {
+            true => permit.check_skill(call.declared_skill().as_deref()),
+            false => Ok(()),
+        };
+        check_skill(call)?;
+        let contracts = &client.agent.contracts;
+        let continues = match ids.task().filter(|_| call.method().sends()) {
+            // Where every send names a task, only the agent knows whether it exists.
+            Some(task) if call.caller_names_task() && contracts.follow_up.is_some() => {
+                Box::pin(client.fetch_task(call.dialect(), task, ids.placement(), lease)).await?.is_some()
+            }
+            task => task.is_some(),
+        };
+        let (mut cleaner, mut notes) = (Cleaner::new(client.agent.unicode), Notes::default());
+        let limits = client.limits().content();
+        let validated =
+            Validation { contracts, limits, cleaner: &mut cleaner, notes: &mut notes }.call(call, continues);
+        record.stripped_in += cleaner.counts();
+        record.note(notes);
+        // The contract may have dropped the skill, which a rule may require.
+        validated.and_then(|()| check_skill(call))?;
+        Ok(Validated(self))
+    }
+}
+
+impl Validated<'_> {
+    /// Puts in the agent's own ids, and the relay in place of any webhook.
+    pub async fn encode(self, record: &mut Record) -> Result<Outbound, Refusal> {
+        let Admitted(Opened(Authorized { mut call, json, format, client, permit, started }, mut ids), slot) =
+            self.0;
+        record.dropped_references = ids.unseal(client.sealer(), &client.caller, &mut call);
+        record.any_task = ids.reach == Reach::Foreign;
+        let job = match call.list_query().filter(|_| ids.reach != Reach::LeftToAgent) {
+            Some(query) => Job::List(query.clone()),
+            None => {
+                let change = match call.concerns_webhooks() {
+                    true => {
+                        Some(Box::new(Box::pin(WebhookChange::begin(&client, &mut call, &mut ids)).await?))
+                    }
+                    false => None,
+                };
+                let outgoing = call.encode(client.endpoint(call.dialect())?.tenant.as_deref())?;
+                Job::Send(outgoing.sharing(json), change)
+            }
+        };
+        Ok(Outbound(Box::new(OutboundParts { job, format, client, permit, ids, slot, started })))
+    }
+}
+
+impl Outbound {
+    pub(in crate::pipeline) fn into_parts(self) -> Box<OutboundParts> {
+        self.0
+    }
+}
