@@ -68,7 +68,7 @@ def _refusals(rig: Rig, agent: Agent) -> dict[str, Case]:
 
 def _relay(rig: Rig) -> Case:
     agent = Agent(rig, webhooks.REPLIES)
-    changes = {"agents": {"invoices": webhooks.policy(agent)}, "limits": {"webhook_queue": _NOTIFICATIONS}}
+    changes = {"agents": {"invoices": webhooks.policy(agent)}, "limits": {"webhook_queue": 2 * _NOTIFICATIONS}}
     gateway = Gateway(rig, agent, changes)
     # The agent's server doubles as the callers' webhook.
     url = f"{agent.url}/discard"

@@ -1,6 +1,7 @@
 """Ten times capacity within 1 GiB, with contracts, webhooks and 100,000 distinct tokens."""
 
 import json
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +22,9 @@ from ..harness.rig import Rig
 # The Helm chart's limit. It is compared with the gateway's peak resident memory.
 _CAP = 1024 * MIB
 _TOKENS, _GROUPS, _BATCH = 100_000, 50, 20_000
-_WEBHOOKS = 200
+_WEBHOOKS, _NOTIFICATIONS = 200, 5000
+# Calls must pile up even where the load generator is slower than the gateway.
+_AGENT_SECONDS = 3
 _PARTIES = [f"party-{number}" for number in range(8)]
 _SHED = {"over_quota", "overloaded"}
 _CUT_SHORT = "the body is cut short or corrupt"
@@ -68,7 +71,9 @@ def run(rig: Rig) -> Iterator[Table]:
             gateway, notifications = _crowded_gateway(scoped, budget, tokens)
             rows += [[*_withstand(scoped, gateway, flood, notifications), budget] for flood in some]
     columns = ["Capacity", "Connections", "Succeeded", "Shed", "Notifications", "Peak MiB so far", "Budget MiB"]
-    yield Table("Ten times capacity, with peak resident memory held to 1 GiB (no cgroup)", columns, rows)
+    yield Table(
+        "Ten times capacity and a slow agent, with peak resident memory held to 1 GiB (no cgroup)", columns, rows
+    )
 
 
 def _tree(last_id: object) -> Load:
@@ -81,7 +86,7 @@ def _crowded_gateway(rig: Rig, budget: int, tokens: Sequence[dict[str, str]]) ->
     """A gateway that has seen every token, and notifications for tasks whose receiver takes 2 s for each."""
     small = loads.small()
     quick = Agent(rig, {small.location: small.reply, **webhooks.REPLIES})
-    slow = replace(small, reply=replace(small.reply, delay=0.1)).agent(rig)
+    slow = replace(small, reply=replace(small.reply, delay=_AGENT_SECONDS)).agent(rig)
     receiver = Agent(rig, {"= /slow": Reply(b"{}", delay=2)})
     schema = rig.path("tree.json")
     schema.write_text(json.dumps(_SCHEMA))
@@ -115,13 +120,14 @@ def _withstand(rig: Rig, gateway: Gateway, flood: Flood, notifications: Sequence
         for load in flood.loads
     ]
     seconds, audit = 4 * rig.rounds * rig.seconds, gateway.folder / "audit.jsonl"
-    requests[0].ask(gateway)
     gateway.process.settled_cpu()
     start = audit.stat().st_size
     with rig.scope() as scoped:
-        scoped.start(wrk_command(rig, gateway, notifications, seconds + 60, 2), rig.path("wrk.log"))
+        scoped.start(wrk_command(rig, gateway, notifications, seconds + 60, 2, _NOTIFICATIONS), rig.path("wrk.log"))
         wrk(replace(rig, seconds=seconds), gateway, requests, connections=10 * flood.capacity)
     gateway.process.wait_for(lambda: gateway.metric("open_connections") == 0, "the flood to end", pause=0.1)
+    # A send keeps its place until the agent answers, even if its caller has left.
+    time.sleep(_AGENT_SECONDS)
     gateway.process.settled_cpu()
     requests[0].ask(gateway)
 

@@ -88,10 +88,10 @@ impl Metrics {
             stream_events: counter("stream_events_total", "Events relayed by streams that have ended.")?,
             outbox_pending: gauge("outbox_pending", "Notifications that wait for delivery.")?,
             state_available: gauge("state_available", "Whether the store works.")?,
-            state_buffered: gauge("state_buffered_entries", "Index entries that wait for Redis.")?,
+            state_buffered: gauge("state_buffered_entries", "Index entries that wait for the store.")?,
             state_dropped: counter(
                 "state_dropped_entries_total",
-                "Index entries lost while Redis was away.",
+                "Index entries lost while the store was away.",
             )?,
             ready: gauge("ready", "Whether the gateway takes calls.")?,
             agent_up: gauges(
