@@ -29,7 +29,7 @@ fn relay(format: &ReplyFormat, json: &[u8]) -> Option<Vec<u8>> {
     };
     TextChecks::new(Profile::Strip, OwnSecrets::default()).whole(&mut reply).ok()?;
     reply.hide_metadata(true);
-    let task = reply.task().map(|task| MappedId { agent: task.into_owned(), shown: "sealed".into() });
+    let task = reply.task().map(|task| MappedId { upstream: task.into_owned(), public: "sealed".into() });
     reply.show_ids(&MappedIds { task, context: None }, |_, _| None);
     let relayed = reply.doc.to_bytes(NodeId::ROOT);
     Document::parse(&relayed, JsonLimits::default()).expect("half of a surrogate pair is relayed");

@@ -114,12 +114,6 @@ impl<'s> Envelope<'s> {
         self.decode(|decoder, result| Ok(decoder.doc.to_bytes(result)))
     }
 
-    /// The answer to a delete, which carries nothing of the agent's.
-    pub fn into_acknowledgement(self, format: &ReplyFormat) -> Vec<u8> {
-        let is_object = self.result.is_some_and(|result| self.doc.kind(result) == Kind::Object);
-        format.result(if is_object || !format.has_envelope() { "{}" } else { "null" }.into())
-    }
-
     /// The whole answer, cleaned, for a result that the protocol gives no shape.
     pub fn into_cleaned(mut self, cleaner: &mut Cleaner) -> Result<Vec<u8>, Refusal> {
         self.doc.clean(cleaner).map_err(Refusal::of_reply)?;

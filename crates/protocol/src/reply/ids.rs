@@ -10,9 +10,11 @@ use crate::json::{Document, New, NodeId};
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct MappedId {
     /// The agent's form.
-    pub agent: String,
+    #[serde(rename = "agent")]
+    pub upstream: String,
     /// The caller's form.
-    pub shown: String,
+    #[serde(rename = "shown")]
+    pub public: String,
 }
 
 /// The task and context that a reply is about.
@@ -53,8 +55,8 @@ impl Reply<'_> {
 
 fn show(doc: &mut Document<'_>, node: Option<NodeId>, id: Option<&MappedId>) {
     let Some(node) = node else { return };
-    match id.filter(|id| doc.text(node) == id.agent) {
-        Some(id) => doc.set(node, New::Text(&id.shown)),
+    match id.filter(|id| doc.text(node) == id.upstream) {
+        Some(id) => doc.set(node, New::Text(&id.public)),
         None => doc.remove(node),
     }
 }

@@ -63,12 +63,12 @@ impl WebhookReply<'_> {
     ) -> Result<Vec<u8>, Refusal> {
         self.doc.clean(cleaner).map_err(Refusal::of_reply)?;
         for (index, (node, subject)) in self.entries.iter_mut().enumerate() {
-            if subject.task.get_or_insert_with(|| task.agent.clone()) != &task.agent {
+            if subject.task.get_or_insert_with(|| task.upstream.clone()) != &task.upstream {
                 return Err(
                     Reason::InvalidReply.because("a webhook belongs to another task than the one asked for")
                 );
             }
-            subject.set_task(&mut self.doc, &task.shown);
+            subject.set_task(&mut self.doc, &task.public);
             match (&subject.webhook, configs.get(index)) {
                 (Some(webhook), Some(Some(config))) => webhook.replace(&mut self.doc, config),
                 _ if self.listed => self.doc.remove(*node),

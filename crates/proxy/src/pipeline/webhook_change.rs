@@ -87,7 +87,7 @@ impl WebhookChange {
         let task =
             ids.mapped.task.as_ref().ok_or_else(|| Reason::TaskNotFound.because("the call names no task"))?;
         let is_own = |stored: &Webhook| {
-            stored.owner == ids.owner_key && stored.task.as_ref().is_none_or(|bound| *bound == task.agent)
+            stored.owner == ids.owner_key && stored.task.as_ref().is_none_or(|bound| *bound == task.upstream)
         };
         let mut configs = Vec::new();
         for (url, config_id) in reply.configs().take(MAX_READ_BACK) {
@@ -103,7 +103,8 @@ impl WebhookChange {
             if Some(stored.id) == self.id() {
                 self.config_id = config_id.map(str::to_owned);
             } else if stored.config.as_deref() != config_id {
-                let _ = client.store().bind(stored.id, &task.agent, config_id).await.map_err(unavailable)?;
+                let _ =
+                    client.store().bind(stored.id, &task.upstream, config_id).await.map_err(unavailable)?;
             }
             configs.push(match &self.effect {
                 Effect::Updated(id, updated) if *id == stored.id => Some(updated.config.clone()),

@@ -1,5 +1,5 @@
 //! Callers' webhooks: how they are stored, and delivery to them. An agent's notifications reach the
-//! outbox through [`pipeline::reply`](crate::pipeline::reply).
+//! outbox through `pipeline::reply`.
 
 mod deliver;
 mod dispatch;

@@ -189,3 +189,16 @@ fn a_breach_is_explained_only_where_that_is_cheap() {
     assert_eq!(breach("rows", 10_000), "fails the schema");
     assert_eq!(breach(&"k".repeat(200), 3), "fails the schema");
 }
+
+#[test]
+fn the_verdict_is_the_same_once_the_validator_may_remember_no_more() {
+    let schema =
+        compile(&json!({ "anyOf": [{ "type": "integer" }, { "type": "array", "items": { "$ref": "#" } }] }));
+    for (leaf, is_valid) in [(json!(1), true), (json!("1"), false)] {
+        let json = buried(&leaf, false).to_string();
+        let (doc, steps) = (Document::parse_str(&json, JsonLimits::default()).unwrap(), Steps::new(10_000));
+        assert!((0..1 << 20).any(|_| !steps.take_memo_key()));
+        assert_eq!(schema.validator.is_valid(Instance::new(&doc, NodeId::ROOT, &steps)), is_valid);
+        assert!(!steps.are_spent());
+    }
+}

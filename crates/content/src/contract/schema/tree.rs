@@ -166,6 +166,11 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
         Cow::Owned(Value::Null)
     }
 
+    fn container_identity(&self) -> Option<NodeIdentity> {
+        let container = self.of_kind(Kind::Object).or(self.of_kind(Kind::List))?;
+        self.identity().filter(|_| container.steps.take_memo_key())
+    }
+
     fn identity(&self) -> Option<NodeIdentity> {
         Some(match self {
             Self::Value(place) => {

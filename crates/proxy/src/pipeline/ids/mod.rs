@@ -53,7 +53,7 @@ impl Sealer<'_> {
     fn open<'c>(self, caller: &'c Caller, kind: IdKind, shown: &str) -> Option<(&'c str, MappedId, Stamp)> {
         caller.owners(self.agent).find_map(|owner| {
             let (id, stamp) = self.keys.open(owner, &self.agent.name, kind, shown)?;
-            Some((owner, MappedId { agent: id.to_owned(), shown: shown.to_owned() }, stamp))
+            Some((owner, MappedId { upstream: id.to_owned(), public: shown.to_owned() }, stamp))
         })
     }
 
@@ -102,7 +102,7 @@ impl Ids {
         caller_names_task: bool,
         any_task: bool,
     ) -> Result<Self, Refusal> {
-        let unchanged = |id: &str| MappedId { agent: id.to_owned(), shown: id.to_owned() };
+        let unchanged = |id: &str| MappedId { upstream: id.to_owned(), public: id.to_owned() };
         let first_owner = caller.owners(sealer.agent).next().unwrap_or(caller.principal().as_str());
         if sealer.agent.ownership == Ownership::Agent {
             let mapped = MappedIds { task: task.map(unchanged), context: context.map(unchanged) };
@@ -121,8 +121,8 @@ impl Ids {
             // Where callers name their tasks, an id without a seal is the caller's own choice.
             if any_task && (!caller_names_task || strip_seal(task).is_some() || is_alias(task)) {
                 let foreign = |id: &str| MappedId {
-                    agent: strip_seal(id).map_or(id, |(id, _)| id).to_owned(),
-                    shown: id.to_owned(),
+                    upstream: strip_seal(id).map_or(id, |(id, _)| id).to_owned(),
+                    public: id.to_owned(),
                 };
                 let mapped = MappedIds { task: Some(foreign(task)), context: context.map(foreign) };
                 return Ok(Self {
@@ -146,8 +146,8 @@ impl Ids {
     fn alias(&mut self, sealer: Sealer<'_>, kind: IdKind, written: &str) -> MappedId {
         self.aliased.push(kind);
         MappedId {
-            agent: sealer.keys.alias(&self.owner, &sealer.agent.name, kind, written),
-            shown: written.to_owned(),
+            upstream: sealer.keys.alias(&self.owner, &sealer.agent.name, kind, written),
+            public: written.to_owned(),
         }
     }
 
@@ -160,12 +160,12 @@ impl Ids {
 
     /// The agent's id of the task.
     pub(super) fn task(&self) -> Option<&str> {
-        self.mapped.task.as_ref().map(|task| task.agent.as_str())
+        self.mapped.task.as_ref().map(|task| task.upstream.as_str())
     }
 
     /// The agent's id of the context.
     pub(super) fn context(&self) -> Option<&str> {
-        self.mapped.context.as_ref().map(|context| context.agent.as_str())
+        self.mapped.context.as_ref().map(|context| context.upstream.as_str())
     }
 
     /// Whether the call's only ids are of the caller's making, so that none names a replica.
@@ -179,8 +179,8 @@ impl Ids {
         let alias = |kind, written, proposed| Alias { owner: self.owner_key, kind, written, proposed };
         let aliased = || self.aliased.iter().filter_map(|kind| Some((*kind, self.id(*kind)?)));
         let affinity =
-            aliased().next().zip(affinity).map(|((_, id), token)| alias(AFFINITY_KIND, &id.shown, token));
-        aliased().map(|(kind, id)| alias(kind as u8, &id.shown, &id.agent)).chain(affinity).collect()
+            aliased().next().zip(affinity).map(|((_, id), token)| alias(AFFINITY_KIND, &id.public, token));
+        aliased().map(|(kind, id)| alias(kind as u8, &id.public, &id.upstream)).chain(affinity).collect()
     }
 
     /// Takes over what the store answered to [`Self::aliases`].
@@ -188,7 +188,7 @@ impl Ids {
         let mut stored = stored.into_iter();
         for (kind, alias) in self.aliased.iter().zip(&mut stored) {
             let id = if *kind == IdKind::Task { &mut self.mapped.task } else { &mut self.mapped.context };
-            id.iter_mut().for_each(|id| id.agent.clone_from(&alias));
+            id.iter_mut().for_each(|id| id.upstream.clone_from(&alias));
         }
         let movable = self.needs_replica() && self.mapped.task.is_none();
         self.affinity.restore(stored.next().and_then(|token| Some(strip_seal(&token)?.1)), movable);
@@ -199,8 +199,8 @@ impl Ids {
         if self.reach == Reach::LeftToAgent {
             return 0;
         }
-        self.mapped.task.iter().for_each(|task| call.set_task(&task.agent));
-        self.mapped.context.iter().for_each(|context| call.set_context(&context.agent));
+        self.mapped.task.iter().for_each(|task| call.set_task(&task.upstream));
+        self.mapped.context.iter().for_each(|context| call.set_context(&context.upstream));
         let mut dropped = 0;
         call.rewrite_references(|reference| {
             // The history seals a reference for whoever owns the task, so both must have one owner.
@@ -209,17 +209,17 @@ impl Ids {
                 .filter(|(owner, ..)| *owner == self.owner && self.reach == Reach::Own)
                 .map(|(_, id, _)| id);
             dropped += u32::from(own.is_none());
-            let agent = own.as_ref().map(|id| id.agent.clone());
+            let agent = own.as_ref().map(|id| id.upstream.clone());
             self.references.extend(own);
             agent
         });
-        self.references.sort_by(|a, b| a.agent.cmp(&b.agent));
+        self.references.sort_by(|a, b| a.upstream.cmp(&b.upstream));
         dropped
     }
 
     /// The replica that the call must go to, or else what decides it.
     pub(super) fn placement(&self) -> Placement<'_> {
-        let aliased = self.aliased.first().and_then(|kind| self.id(*kind)).map(|id| id.agent.as_str());
+        let aliased = self.aliased.first().and_then(|kind| self.id(*kind)).map(|id| id.upstream.as_str());
         self.affinity.placement(aliased.or(self.context()).or(self.task()))
     }
 
@@ -264,7 +264,7 @@ impl Ids {
     /// Whether the reply's ids are those that are already known, as they are in most of a stream.
     fn knows(&self, reply: &Reply<'_>) -> bool {
         let same = |known: &Option<MappedId>, id: Option<&str>| {
-            id.is_none_or(|id| known.as_ref().is_some_and(|known| known.agent == id))
+            id.is_none_or(|id| known.as_ref().is_some_and(|known| known.upstream == id))
         };
         same(&self.mapped.task, reply.task().as_deref())
             && same(&self.mapped.context, reply.context().as_deref())
@@ -281,7 +281,7 @@ impl Ids {
             return Ok(());
         }
         match (&self.mapped.task, reply.task()) {
-            (Some(known), Some(task)) if known.agent != task => {
+            (Some(known), Some(task)) if known.upstream != task => {
                 return Err(
                     Reason::InvalidReply.because("the reply is about another task than the one asked for")
                 );
@@ -291,14 +291,14 @@ impl Ids {
         }
         let known = self.mapped.context.as_ref();
         if let Some(context) =
-            reply.context().filter(|context| known.is_none_or(|known| known.agent != *context))
+            reply.context().filter(|context| known.is_none_or(|known| known.upstream != *context))
         {
             let written = match self.reach == Reach::Own && is_alias(&context) {
                 true => Box::pin(store.written(self.owner_key, &context)).await,
                 false => None,
             };
             self.mapped.context = Some(match written {
-                Some(shown) => MappedId { agent: context.into_owned(), shown },
+                Some(shown) => MappedId { upstream: context.into_owned(), public: shown },
                 None => self.seal(sealer, IdKind::Context, &context),
             });
         }
@@ -310,7 +310,7 @@ impl Ids {
             Some(stamp) => sealer.keys.seal(stamp, &self.owner, &sealer.agent.name, kind, id),
             None => id.to_owned(),
         };
-        MappedId { agent: id.to_owned(), shown }
+        MappedId { upstream: id.to_owned(), public: shown }
     }
 
     /// Puts the caller's ids into a reply whose ids have been learnt.
@@ -319,16 +319,16 @@ impl Ids {
             return;
         }
         reply.show_ids(&self.mapped, |id, from_caller| {
-            let cited = self.references.binary_search_by(|known| known.agent.as_str().cmp(id)).ok();
+            let cited = self.references.binary_search_by(|known| known.upstream.as_str().cmp(id)).ok();
             let known = cited.and_then(|at| self.references.get(at)).or(self
                 .mapped
                 .task
                 .as_ref()
-                .filter(|task| task.agent == id));
+                .filter(|task| task.upstream == id));
             // A caller's references were checked on the way in. The agent's own could name any task.
             known
-                .map(|known| known.shown.clone())
-                .or_else(|| from_caller.then(|| self.seal(sealer, IdKind::Task, id).shown))
+                .map(|known| known.public.clone())
+                .or_else(|| from_caller.then(|| self.seal(sealer, IdKind::Task, id).public))
         });
     }
 
@@ -343,12 +343,12 @@ impl Ids {
             let quoted = ids.iter().filter(|_| !inside_word).find_map(|id| {
                 Some((
                     id,
-                    rest.strip_prefix(&id.agent)
-                        .filter(|after| !id.agent.is_empty() && !after.starts_with(in_id))?,
+                    rest.strip_prefix(&id.upstream)
+                        .filter(|after| !id.upstream.is_empty() && !after.starts_with(in_id))?,
                 ))
             });
             match quoted {
-                Some((id, _)) => shown.push_str(&id.shown),
+                Some((id, _)) => shown.push_str(&id.public),
                 None => shown.push(next),
             }
             rest = quoted.map(|(_, after)| after).or(rest.strip_prefix(next)).unwrap_or_default();

@@ -360,7 +360,7 @@ impl Replies {
         if let (None, Some(task), false) =
             (&record.task, &self.ids.mapped.task, matches!(self.delivery, Delivery::Listed { .. }))
         {
-            record.task = Some(task.shown.clone());
+            record.task = Some(task.public.clone());
         }
         self.output_size = 0;
         std::mem::take(&mut self.output)

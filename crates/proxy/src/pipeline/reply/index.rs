@@ -76,8 +76,8 @@ impl TaskIndex {
         let update = TaskUpdate {
             owner: ids.owner_key,
             principal: client.principal_key(),
-            task: &task.agent,
-            shown: &task.shown,
+            task: &task.upstream,
+            shown: &task.public,
             context: ids.context().unwrap_or_default(),
             state: state as u8,
             phase: match state.phase() {
