@@ -300,6 +300,15 @@ fn a_cumulative_message_replaces_its_predecessor() {
 }
 
 #[test]
+fn a_token_that_only_looks_cumulative_does_not_end_the_json() {
+    let mut stream = stream();
+    for text in [r#"{"a":"#, r#"{"a":1}"#, r#","b":"\u202e"}"#] {
+        stream.token(text);
+    }
+    assert_eq!(stream.received.concat(), r#"{"a":{"a":1},"b":""}"#);
+}
+
+#[test]
 fn no_way_of_stopping_short_gives_eight_bytes_of_a_secret_away() {
     let (start, rest) = SECRET.split_at(14);
     let masked = "key **************";

@@ -57,6 +57,8 @@ enum Position {
     Between,
     /// Inside a literal.
     Literal,
+    /// In prose that follows an object, and may lead to another.
+    AfterObject,
 }
 
 /// Visible text, and the bytes of the whole text that spell it: itself, or the escape of its one character.
@@ -177,6 +179,11 @@ impl Seam {
                 Position::Prose => break,
                 Position::Start => self.start(rest),
                 Position::Between => self.between(rest),
+                Position::AfterObject => {
+                    let Some(brace) = rest.text.find('{') else { break };
+                    self.position = Position::Between;
+                    rest.split_at(brace).1
+                }
                 Position::Literal if self.escape.is_empty() => self.literal(rest, removals)?,
                 Position::Literal => self.continue_escape(rest, removals)?,
             };
@@ -196,7 +203,7 @@ impl Seam {
     fn between<'a>(&mut self, text: Visible<'a>) -> Visible<'a> {
         for (at, byte) in text.text.bytes().enumerate() {
             match (byte, self.object) {
-                (b'"', _) if !self.object || self.open > 0 => {
+                (b'"', _) => {
                     self.position = Position::Literal;
                     return text.split_at(at + 1).1;
                 }
@@ -205,6 +212,10 @@ impl Seam {
                 (_, false) if !is_syntax(byte) => {
                     self.position = Position::Prose;
                     break;
+                }
+                (_, true) if self.open == 0 && !is_syntax(byte) => {
+                    self.position = Position::AfterObject;
+                    return text.split_at(at).1;
                 }
                 _ => {}
             }
