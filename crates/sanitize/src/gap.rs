@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::neighbours::{
     is_combining, is_emoji, is_mongolian_letter, is_unspaced, join_in_emoji, takes_joiners,
 };
-use crate::removals::{Found, Removals};
+use crate::removals::{Candidate, Removals};
 
 pub(crate) const BLACK_FLAG: char = '\u{1F3F4}';
 const KEYCAP: char = '\u{20E3}';
@@ -23,10 +23,10 @@ const FLAG_TAIL_LENGTH: usize = 6;
 pub(crate) struct Gap {
     /// The last visible character.
     pub(crate) before: Option<char>,
-    stage: Stage,
+    stage: GapStage,
     /// Characters whose fate depends on what follows: part of a flag's tail, or one of each kind.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) waiting: Vec<Found>,
+    pub(crate) waiting: Vec<Candidate>,
     /// An earlier gap kept a field separator, so the text is a record.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_fields: bool,
@@ -34,7 +34,7 @@ pub(crate) struct Gap {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Stage {
+enum GapStage {
     #[default]
     Empty,
     /// All of the gap so far is the start of a flag's tail.
@@ -47,37 +47,37 @@ enum Stage {
 
 impl Gap {
     pub(crate) fn is_empty(&self) -> bool {
-        self.stage == Stage::Empty
+        self.stage == GapStage::Empty
     }
 
     /// Takes the next hidden character. One that is neither removed nor left waiting stays.
-    pub(crate) fn push(&mut self, found: Found, removals: &mut Removals<'_>) {
+    pub(crate) fn push(&mut self, candidate: Candidate, removals: &mut Removals<'_>) {
         let is_first = self.is_empty();
-        if (self.stage == Stage::Flag || is_first && self.before == Some(BLACK_FLAG))
-            && self.extend_flag(found)
+        if (self.stage == GapStage::Flag || is_first && self.before == Some(BLACK_FLAG))
+            && self.extend_flag(candidate)
         {
             return;
         }
-        if self.stage == Stage::Spent {
-            return removals.remove(found);
+        if self.stage == GapStage::Spent {
+            return removals.remove(candidate);
         }
-        self.stage = Stage::Open;
+        self.stage = GapStage::Open;
         self.remove_waiting(|c| is_field_separator(c) || c >= '\u{E0000}', removals);
-        let (c, before) = (found.c, self.before);
+        let (c, before) = (candidate.c, self.before);
         if is_first && selects(c, before, None) {
             return;
         }
         if joins(c, before, None) && !self.waiting.iter().any(|earlier| is_joiner(earlier.c)) {
             self.remove_waiting(is_direction_mark, removals);
-            self.stage = Stage::Spent;
+            self.stage = GapStage::Spent;
             return;
         }
         let may_lead = is_first && (is_field_separator(c) || selects(c, before, Some(KEYCAP)));
         let is_new = self.waiting.iter().all(|earlier| earlier.c != c);
         if may_lead || is_new && (is_joiner(c) || is_direction_mark(c)) {
-            self.waiting.push(found);
+            self.waiting.push(candidate);
         } else {
-            removals.remove(found);
+            removals.remove(candidate);
         }
     }
 
@@ -88,56 +88,58 @@ impl Gap {
         &mut self,
         after: Option<char>,
         removals: &mut Removals<'_>,
-        mut marks: impl FnMut(Found),
+        mut marks: impl FnMut(Candidate),
     ) {
         self.stage = match after {
-            Some(_) => Stage::Empty,
+            Some(_) => GapStage::Empty,
             None if self.waiting.is_empty() => self.stage,
-            None => Stage::Spent,
+            None => GapStage::Spent,
         };
         let before = self.before;
         let both = |test: fn(char) -> bool| before.is_some_and(test) && after.is_some_and(test);
         let beside_digit = before.into_iter().chain(after).any(|c| c.is_ascii_digit());
-        let joiner = self.waiting.iter().map(|found| found.c).find(|&c| joins(c, before, after));
+        let joiner = self.waiting.iter().map(|candidate| candidate.c).find(|&c| joins(c, before, after));
         let mut room_for_marks = match after {
             _ if joiner.is_some() || both(|c| c.is_ascii_alphabetic()) => 0,
             // ICU writes one mark for the amount, and another to keep the sign on its left.
             Some('-' | '+' | '\u{2212}') => 2,
             _ => 1,
         };
-        for found in self.waiting.drain(..) {
-            if is_direction_mark(found.c) && room_for_marks > 0 {
+        for candidate in self.waiting.drain(..) {
+            if is_direction_mark(candidate.c) && room_for_marks > 0 {
                 room_for_marks -= 1;
-                marks(found);
-            } else if is_field_separator(found.c)
+                marks(candidate);
+            } else if is_field_separator(candidate.c)
                 && (beside_digit || self.has_fields && !both(char::is_alphabetic))
             {
                 self.has_fields = true;
-            } else if joiner != Some(found.c) && !selects(found.c, before, after) {
-                removals.remove(found);
+            } else if joiner != Some(candidate.c) && !selects(candidate.c, before, after) {
+                removals.remove(candidate);
             }
         }
     }
 
-    /// Takes `found` if it continues the tail of a flag.
-    fn extend_flag(&mut self, found: Found) -> bool {
+    /// Takes `candidate` if it continues the tail of a flag.
+    fn extend_flag(&mut self, candidate: Candidate) -> bool {
         let length = self.waiting.len() + 1;
-        let so_far = || self.waiting.iter().chain([&found]).map(|it| it.c);
+        let so_far = || self.waiting.iter().chain([&candidate]).map(|it| it.c);
         if !FLAG_TAILS.iter().any(|tail| tail.chars().take(length).eq(so_far())) {
             return false;
         }
         if length == FLAG_TAIL_LENGTH {
             self.waiting.clear();
-            self.stage = Stage::Spent;
+            self.stage = GapStage::Spent;
         } else {
-            self.waiting.push(found);
-            self.stage = Stage::Flag;
+            self.waiting.push(candidate);
+            self.stage = GapStage::Flag;
         }
         true
     }
 
     fn remove_waiting(&mut self, unwanted: fn(char) -> bool, removals: &mut Removals<'_>) {
-        self.waiting.extract_if(.., |found| unwanted(found.c)).for_each(|found| removals.remove(found));
+        self.waiting
+            .extract_if(.., |candidate| unwanted(candidate.c))
+            .for_each(|candidate| removals.remove(candidate));
     }
 }
 

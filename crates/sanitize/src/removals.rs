@@ -11,7 +11,7 @@ pub(crate) const RELEASED: usize = usize::MAX;
 
 /// A character that may have to go, and the bytes of the whole text that spell it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Found {
+pub(crate) struct Candidate {
     pub(crate) c: char,
     pub(crate) start: usize,
     pub(crate) end: usize,
@@ -31,7 +31,7 @@ impl<'a> Removals<'a> {
     }
 
     /// Deletes a hidden character, or puts U+FFFD in place of a visible one.
-    pub(crate) fn remove(&mut self, Found { c, start, end }: Found) {
+    pub(crate) fn remove(&mut self, Candidate { c, start, end }: Candidate) {
         self.counts.record(c);
         if self.profile == Profile::Reject {
             self.outcome = Err(Rejected::Hidden);

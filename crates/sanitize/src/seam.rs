@@ -11,7 +11,7 @@ use crate::class::{is_hidden, is_undefined};
 use crate::escape::{self, Escape};
 use crate::is_default;
 use crate::profile::{Profile, Rejected};
-use crate::removals::{Found, RELEASED, Removals};
+use crate::removals::{Candidate, RELEASED, Removals};
 use crate::search::Search;
 use crate::sweep::Sweep;
 
@@ -115,7 +115,7 @@ impl Seam {
             self.visible(Visible { text: visible, start: at + from, end: at + stop }, removals)?;
             let Some(c) = text.get(stop..).and_then(|rest| rest.chars().next()) else { return Ok(()) };
             from = stop + c.len_utf8();
-            self.unwanted(Found { c, start: at + stop, end: at + from }, removals)?;
+            self.unwanted(Candidate { c, start: at + stop, end: at + from }, removals)?;
         }
     }
 
@@ -160,14 +160,14 @@ impl Seam {
     }
 
     /// Takes a hidden character, or one that `strict` replaces.
-    fn unwanted(&mut self, found: Found, removals: &mut Removals<'_>) -> Result<(), Rejected> {
+    fn unwanted(&mut self, candidate: Candidate, removals: &mut Removals<'_>) -> Result<(), Rejected> {
         match removals.profile {
-            Profile::Strict => removals.remove(found),
-            Profile::Strip | Profile::Reject => self.sweep.hidden(found, removals),
+            Profile::Strict => removals.remove(candidate),
+            Profile::Strip | Profile::Reject => self.sweep.hidden(candidate, removals),
         }
-        self.limit_wait(found.end, removals);
-        let text = if is_hidden(found.c) { "" } else { "\u{FFFD}" };
-        self.visible(Visible { text, start: found.start, end: found.end }, removals)
+        self.limit_wait(candidate.end, removals);
+        let text = if is_hidden(candidate.c) { "" } else { "\u{FFFD}" };
+        self.visible(Visible { text, start: candidate.start, end: candidate.end }, removals)
     }
 
     fn visible(&mut self, mut rest: Visible<'_>, removals: &mut Removals<'_>) -> Result<(), Rejected> {
@@ -270,7 +270,7 @@ impl Seam {
                     && (is_hidden(c) || (removals.profile == Profile::Strict && is_undefined(c)));
                 self.escape.clear();
                 if is_unwanted {
-                    self.inner().unwanted(Found { c, start, end }, removals)?;
+                    self.inner().unwanted(Candidate { c, start, end }, removals)?;
                 } else {
                     self.inner()
                         .visible(Visible { text: c.encode_utf8(&mut [0; 4]), start, end }, removals)?;

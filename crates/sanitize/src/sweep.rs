@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::gap::Gap;
 use crate::is_default;
 use crate::neighbours::is_right_to_left;
-use crate::removals::{Found, Removals};
+use crate::removals::{Candidate, Removals};
 
 /// How far a right-to-left character gives direction marks a purpose along its line, in visible characters.
 const REACH: u8 = 32;
@@ -20,12 +20,12 @@ pub(crate) struct Sweep {
     reach: u8,
     /// Marks that stay only if right-to-left text comes within so many characters.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    marks: Vec<(Found, u8)>,
+    marks: Vec<(Candidate, u8)>,
 }
 
 impl Sweep {
-    pub(crate) fn hidden(&mut self, found: Found, removals: &mut Removals<'_>) {
-        self.gap.push(found, removals);
+    pub(crate) fn hidden(&mut self, candidate: Candidate, removals: &mut Removals<'_>) {
+        self.gap.push(candidate, removals);
     }
 
     pub(crate) fn visible(&mut self, text: &str, removals: &mut Removals<'_>) {
@@ -39,7 +39,7 @@ impl Sweep {
             if is_right_to_left(c) {
                 self.marks.clear();
             }
-            let is_too_far = |(_, left): &mut (Found, u8)| {
+            let is_too_far = |(_, left): &mut (Candidate, u8)| {
                 *left = left.saturating_sub(1);
                 *left == 0 || ends_line(c)
             };
@@ -61,7 +61,12 @@ impl Sweep {
 
     /// Where the first character that waits starts.
     pub(crate) fn undecided(&self) -> Option<usize> {
-        self.marks.iter().map(|(mark, _)| mark).chain(&self.gap.waiting).map(|found| found.start).min()
+        self.marks
+            .iter()
+            .map(|(mark, _)| mark)
+            .chain(&self.gap.waiting)
+            .map(|candidate| candidate.start)
+            .min()
     }
 
     pub(crate) fn is_in_gap(&self) -> bool {
@@ -69,7 +74,7 @@ impl Sweep {
     }
 
     pub(crate) fn heap_size(&self) -> usize {
-        (self.marks.capacity() + self.gap.waiting.capacity()) * size_of::<(Found, u8)>()
+        (self.marks.capacity() + self.gap.waiting.capacity()) * size_of::<(Candidate, u8)>()
     }
 
     fn close_gap(&mut self, after: Option<char>, removals: &mut Removals<'_>) {

@@ -84,25 +84,25 @@ impl Tail {
         let (origin, mut read) = (self.start, self.held.len());
         self.ends.extend(input.ends.iter().map(|end| origin + read + end));
         let text = if read == 0 { input.text } else { (mem::take(&mut self.held) + &input.text).into() };
-        let mut output =
-            Output { source: &text, origin, copied: origin, edited: None, ends: SmallVec::new() };
+        let mut editor =
+            Editor { source: &text, origin, copied: origin, edited: None, ends: SmallVec::new() };
         loop {
             let end = text.floor_char_boundary(read + STEP);
             let (step, is_last) = (text.get(read..end).unwrap_or_default(), end == text.len());
             let flow = if is_last { flow } else { Flow::More };
             let decided = reader(Step { text: step, at: origin + read, flow, edits: &mut self.edits })?;
-            self.apply(decided.min(origin + end), &mut output);
+            self.apply(decided.min(origin + end), &mut editor);
             read = end;
             if is_last {
                 break;
             }
         }
         self.edits.shrink_to(SPARE_EDITS);
-        let held = output.source(self.start..origin + text.len());
-        let is_intact = output.edited.is_none() && held.is_empty();
-        let edited = (!is_intact).then(|| mem::take(output.copy_to(self.start)));
+        let held = editor.source(self.start..origin + text.len());
+        let is_intact = editor.edited.is_none() && held.is_empty();
+        let edited = (!is_intact).then(|| mem::take(editor.copy_to(self.start)));
         self.held.push_str(held);
-        let ends = output.ends;
+        let ends = editor.ends;
         Ok(Pieces { text: edited.map_or(text, Cow::Owned), ends })
     }
 
@@ -124,27 +124,27 @@ impl Tail {
     }
 
     /// Makes the edits that start before `decided`.
-    fn apply(&mut self, decided: usize, output: &mut Output<'_>) {
+    fn apply(&mut self, decided: usize, editor: &mut Editor<'_>) {
         self.edits.sort_unstable_by_key(|edit| edit.range.start);
         let due = self.edits.partition_point(|edit| edit.range.start < decided);
         for Edit { range, with } in self.edits.drain(..due) {
             // Edits can overlap, as when an escape that goes has a hidden character inside it.
             if range.start >= self.start {
-                output.end_pieces(&mut self.ends, range.start);
-                output.copy_to(range.start).push_str(&with);
+                editor.end_pieces(&mut self.ends, range.start);
+                editor.copy_to(range.start).push_str(&with);
             }
             if range.end > self.start {
-                output.copy_to(self.start);
-                (self.start, output.copied) = (range.end, range.end);
+                editor.copy_to(self.start);
+                (self.start, editor.copied) = (range.end, range.end);
             }
         }
         self.start = self.start.max(decided);
-        output.end_pieces(&mut self.ends, self.start);
+        editor.end_pieces(&mut self.ends, self.start);
     }
 }
 
 /// The decided text. Nothing is copied until there is an edit.
-struct Output<'a> {
+struct Editor<'a> {
     source: &'a str,
     /// The offset of `source` in the whole text.
     origin: usize,
@@ -153,7 +153,7 @@ struct Output<'a> {
     ends: SmallVec<[usize; 2]>,
 }
 
-impl<'a> Output<'a> {
+impl<'a> Editor<'a> {
     fn source(&self, range: Range<usize>) -> &'a str {
         self.source.get(range.start - self.origin..range.end - self.origin).unwrap_or_default()
     }

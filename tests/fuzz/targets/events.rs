@@ -20,12 +20,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((piece, stream)) = input.split_first() else { return };
     let events = read(stream, usize::MAX);
     assert_eq!(events, read(stream, usize::from(*piece) + 1));
-    let form = ReplyFormat::of_method(Dialect::new(Version::V1_0, Binding::Rest), Method::Stream);
+    let format = ReplyFormat::of_method(Dialect::new(Version::V1_0, Binding::Rest), Method::Stream);
     for event in
         events.iter().flatten().filter(|event| Document::parse(&event.data, JsonLimits::default()).is_ok())
     {
         let mut out = Vec::new();
-        form.write_event(&mut out, &event.data).unwrap();
+        format.write_event(&mut out, &event.data).unwrap();
         let line =
             str::from_utf8(&out).unwrap().strip_prefix("data: ").unwrap().strip_suffix("\n\n").unwrap();
         assert!(!line.contains(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}']));

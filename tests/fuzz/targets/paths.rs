@@ -11,8 +11,8 @@ fn read(verb: &http::Method, uri: &str, oldest: bool) -> Option<(Method, Option<
     check_path(path).ok()?;
     let Route::Rest(rest) = Route::find(verb, path, oldest).ok()? else { return None };
     let json: Bytes = rest.query_as_json(query).unwrap_or_else(|| b"{}".to_vec()).into();
-    let mut form = ReplyFormat::new(Dialect::new(Version::V1_0, Binding::Rest));
-    let mut call = Call::parse(Target::Rest(rest), &[], &json, JsonLimits::default(), &mut form).ok()?;
+    let mut format = ReplyFormat::new(Dialect::new(Version::V1_0, Binding::Rest));
+    let mut call = Call::parse(Target::Rest(rest), &[], &json, JsonLimits::default(), &mut format).ok()?;
     Some((call.method(), call.task().map(str::to_owned), call.encode(None).ok()?.sharing(&json)))
 }
 

@@ -14,13 +14,13 @@ const REACH: usize = 32;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct StoredSeam {
-    text: Context,
-    json: Position,
+    text: StoredContext,
+    json: StoredPosition,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Context {
+struct StoredContext {
     before: Option<char>,
     reach: usize,
     held: String,
@@ -28,7 +28,7 @@ struct Context {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Position {
+enum StoredPosition {
     #[default]
     Start,
     Prose,
@@ -53,18 +53,22 @@ impl StoredSeam {
 
     fn text(&self) -> String {
         let opener = |object: &bool| if *object { "{" } else { "[" };
-        let Context { before, reach, held } = &self.text;
+        let StoredContext { before, reach, held } = &self.text;
         let start = match &self.json {
-            Position::Start | Position::Prose => {
+            StoredPosition::Start | StoredPosition::Prose => {
                 // The last character counts towards the distance.
                 let letter = if *reach > 0 { "\u{5D0}" } else { "a" };
                 let distance = if *reach > 0 { (REACH - 1).saturating_sub(*reach) } else { 0 };
                 let prose = format!("{letter}{}{}", " ".repeat(distance), before.unwrap_or(' '));
-                if before.is_some() || matches!(self.json, Position::Prose) { prose } else { String::new() }
+                if before.is_some() || matches!(self.json, StoredPosition::Prose) {
+                    prose
+                } else {
+                    String::new()
+                }
             }
-            Position::Between { object } => opener(object).to_owned(),
-            Position::Abandoned {} => "{\"".to_owned(),
-            Position::Literal { object, escape, seam } => {
+            StoredPosition::Between { object } => opener(object).to_owned(),
+            StoredPosition::Abandoned {} => "{\"".to_owned(),
+            StoredPosition::Literal { object, escape, seam } => {
                 // A raw character that was held must follow a raw neighbour.
                 let neighbour = before.filter(|c| !c.is_ascii() && escape.is_empty() && !held.is_empty());
                 let inside = neighbour.map_or_else(|| escaped(&seam.text()), String::from);

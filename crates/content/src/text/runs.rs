@@ -20,7 +20,7 @@ const MAX_STORED_STATUSES: usize = 5 << 10;
 ///
 /// A run that causes a refusal is dropped with all that it holds, which may be most of a secret.
 #[derive(Debug, Default, Deserialize)]
-#[serde(from = "Stored")]
+#[serde(from = "StoredRuns")]
 pub struct Runs {
     artifacts: Artifacts,
     statuses: Option<Box<Statuses>>,
@@ -28,7 +28,7 @@ pub struct Runs {
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Stored {
+enum StoredRuns {
     Current(Artifacts, Option<Box<Statuses>>),
     Format1(HashMap<String, format_1::StoredSeam>),
 }
@@ -136,11 +136,11 @@ impl Serialize for Runs {
     }
 }
 
-impl From<Stored> for Runs {
-    fn from(stored: Stored) -> Self {
+impl From<StoredRuns> for Runs {
+    fn from(stored: StoredRuns) -> Self {
         match stored {
-            Stored::Current(artifacts, statuses) => Self { artifacts, statuses },
-            Stored::Format1(seams) => {
+            StoredRuns::Current(artifacts, statuses) => Self { artifacts, statuses },
+            StoredRuns::Format1(seams) => {
                 let mut runs = Self::default();
                 seams.into_iter().for_each(|(key, seam)| runs.artifacts.adopt(key, seam.into_run()));
                 runs

@@ -20,13 +20,13 @@ const MAX_WAITING: usize = 256 << 10;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Statuses {
     run: MessageRun,
-    waiting: VecDeque<Waiting>,
+    waiting: VecDeque<WaitingUpdate>,
     waiting_size: usize,
 }
 
 /// An update that has been cleaned but for its text.
 #[derive(Debug, Serialize, Deserialize)]
-struct Waiting {
+struct WaitingUpdate {
     json: Box<str>,
     /// How many of its texts were taken out: all or none.
     texts: usize,
@@ -67,7 +67,7 @@ impl Statuses {
         checks.clean_rest(reply)?;
         let json = reply.doc.to_json(NodeId::ROOT).into_boxed_str();
         self.waiting_size += json.len();
-        self.waiting.push_back(Waiting { json, texts });
+        self.waiting.push_back(WaitingUpdate { json, texts });
         Ok(Verdict::Withhold)
     }
 
@@ -87,13 +87,13 @@ impl Statuses {
     }
 
     pub(super) fn size(&self) -> usize {
-        let waiting = self.waiting.capacity() * size_of::<Waiting>() + self.waiting_size;
+        let waiting = self.waiting.capacity() * size_of::<WaitingUpdate>() + self.waiting_size;
         size_of::<Self>() + self.run.heap_size() + waiting
     }
 
     fn release_decided(&mut self, format: &ReplyFormat, released: &mut Vec<Vec<u8>>) -> Result<(), Refusal> {
         while let Some(texts) = self.waiting.front().and_then(|first| self.run.take(first.texts))
-            && let Some(Waiting { json, .. }) = self.waiting.pop_front()
+            && let Some(WaitingUpdate { json, .. }) = self.waiting.pop_front()
         {
             self.waiting_size -= json.len();
             // It met the policy's limits when it came.
