@@ -155,6 +155,21 @@ fn a_relay_secret_is_masked() {
 }
 
 #[test]
+fn an_identity_token_that_the_agent_kept_loses_its_signature() {
+    let gate = gate(json!({}), json!({}));
+    gate.bob().hello().ok();
+    let token = gate.agent.last().seen.header("x-gate-identity");
+    let (public, signature) = token.rsplit_once('.').unwrap();
+    for path in ALL {
+        let (got, _) = say(&gate, &newcomer(&gate), path, &notes(&format!("I was shown {token} once")));
+        assert!(
+            got.contains(public) && got.contains("* once") && !got.contains(signature),
+            "{path:?}: {got}"
+        );
+    }
+}
+
+#[test]
 fn contracts_hold_and_a_breach_is_audited() {
     let gate = gate(json!({ "artifacts": [{ "schema": "verdict.json" }] }), json!({}));
     let verdict = |valid: Value| [artifact("verdict", &[data(json!({ "valid": valid }))])];

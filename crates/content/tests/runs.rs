@@ -28,7 +28,7 @@ fn format() -> ReplyFormat {
 }
 
 fn checks(profile: Profile) -> TextChecks {
-    let identity = OwnSecrets::of_identity(TOKEN.as_bytes());
+    let identity = OwnSecrets::default().and_identity(TOKEN.as_bytes());
     TextChecks::new(profile, OwnSecrets::of([SECRET.as_bytes()]).with_identity(identity).with_relay(true))
 }
 

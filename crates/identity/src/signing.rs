@@ -67,6 +67,11 @@ impl SigningKeys {
         &self.jwks
     }
 
+    /// What every [`Self::identity_token`] has before its first dot.
+    pub fn identity_header(&self) -> String {
+        encode(&json!({ "alg": "ES256", "kid": self.id, "typ": "JWT" }))
+    }
+
     /// The JWT for `X-Gate-Identity`.
     pub fn identity_token(&self, identity: &Identity<'_>, now: SystemTime) -> Result<String, CryptoFailure> {
         let Identity { issuer, audience, principal, callers, skill, act } = *identity;
@@ -89,8 +94,7 @@ impl SigningKeys {
             claims.extend(skill.map(|skill| ("skill".to_owned(), skill.into())));
             claims.extend(act.map(|act| ("act".to_owned(), act)));
         }
-        let protected = encode(&json!({ "alg": "ES256", "kid": self.id, "typ": "JWT" }));
-        let signed = signing_input(&protected, claims.to_string().as_bytes());
+        let signed = signing_input(&self.identity_header(), claims.to_string().as_bytes());
         Ok(format!("{signed}.{}", self.sign(&signed)?))
     }
 

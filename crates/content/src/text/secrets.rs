@@ -28,6 +28,8 @@ pub struct OwnSecrets {
     credential: Needles,
     /// Kept apart, so that a call joins the two without allocating.
     identity: Needles,
+    /// Finds the start of any token that names a caller. The agent may have kept one from an earlier call.
+    identity_header: Option<Arc<Finder<'static>>>,
     /// The agent may have been given relay URLs.
     relay: bool,
 }
@@ -55,14 +57,19 @@ impl OwnSecrets {
         Self { credential: Some(self.needles().chain(other.needles()).cloned().collect()), ..Self::default() }
     }
 
-    /// The token that names a caller.
-    pub fn of_identity(token: &[u8]) -> Self {
-        Self { identity: Some(needles(token).into()), ..Self::default() }
+    /// The tokens that name callers, which all start with `header`.
+    pub fn of_identities(header: &str) -> Self {
+        Self { identity_header: Some(Arc::new(Finder::new(header).into_owned())), ..Self::default() }
     }
 
-    /// This credential, with the identity token of `other`.
+    /// These, and the token that names the caller of this call.
+    pub fn and_identity(&self, token: &[u8]) -> Self {
+        Self { identity: Some(needles(token).into()), ..self.clone() }
+    }
+
+    /// This credential, with the identity tokens of `other`.
     pub fn with_identity(self, other: Self) -> Self {
-        Self { identity: other.identity, ..self }
+        Self { identity: other.identity, identity_header: other.identity_header, ..self }
     }
 
     /// These, and the secret of any relay URL if `relay` says that the agent may have one.
@@ -70,9 +77,13 @@ impl OwnSecrets {
         Self { relay, ..self }
     }
 
-    /// The last check on JSON or text for a caller: refuses a credential, and masks relay secrets.
+    /// The last check on JSON or text for a caller: refuses a credential, and masks relay secrets and
+    /// earlier identity tokens. To refuse those would make a task that holds one unreadable for good.
     pub fn conceal(&self, output: &mut [u8]) -> Result<(), Refusal> {
         self.check(output)?;
+        if let Some(header) = &self.identity_header {
+            mask_signatures(header, output);
+        }
         if self.relay {
             mask_relay_secrets(output);
         }
@@ -131,6 +142,22 @@ fn needles(secret: &[u8]) -> Vec<Needle> {
     escaped.into_iter().chain([secret]).map(needle).collect()
 }
 
+/// Overwrites the signature of each JWT that starts with `header`.
+fn mask_signatures(header: &Finder<'_>, text: &mut [u8]) {
+    let mut rest = text;
+    while let Some(at) = header.find(rest) {
+        let after = rest.get_mut(at + header.needle().len()..).unwrap_or_default();
+        let length = after.iter().take_while(|byte| is_base64_url(byte) || **byte == b'.').count();
+        let token;
+        (token, rest) = after.split_at_mut(length);
+        token.split_mut(|byte| *byte == b'.').skip(2).for_each(|signature| signature.fill(b'*'));
+    }
+}
+
+fn is_base64_url(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_".contains(byte)
+}
+
 /// Overwrites every relay secret in `text`.
 pub fn mask_relay_secrets(text: &mut [u8]) {
     let whole: Vec<_> = relay_secrets(text).filter(|random| random.len() == RELAY_RANDOM_LENGTH).collect();
@@ -145,9 +172,7 @@ pub(super) fn relay_secrets(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     PREFIX.find_iter(text).map(|at| {
         let start = at + RELAY_PREFIX.len();
         let following = text.get(start..).unwrap_or_default().iter().take(RELAY_RANDOM_LENGTH);
-        start
-            ..start
-                + following.take_while(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)).count()
+        start..start + following.take_while(|byte| is_base64_url(byte)).count()
     })
 }
 

@@ -24,6 +24,8 @@ const MAX_CACHE_BYTES: usize = 32 << 20;
 pub(super) struct Identities {
     issuer: String,
     signing: SigningKeys,
+    /// Recognises any of these tokens in a reply.
+    pub(super) secrets: OwnSecrets,
     /// By everything in a token's claims but the time.
     minted: ByteCache<Box<[u8]>, Arc<Minted>>,
 }
@@ -45,7 +47,12 @@ impl Identities {
     pub(super) fn new(issuer: &str, signing: &SigningKeys, previous: Option<&Self>) -> Self {
         // Slow calls keep the previous policy alive, and its cache must not add to ours.
         previous.inspect(|previous| previous.minted.clear());
-        Self { issuer: issuer.to_owned(), signing: signing.clone(), minted: byte_cache(MAX_CACHE_BYTES) }
+        Self {
+            issuer: issuer.to_owned(),
+            signing: signing.clone(),
+            secrets: OwnSecrets::of_identities(&signing.identity_header()),
+            minted: byte_cache(MAX_CACHE_BYTES),
+        }
     }
 
     pub(super) fn present(
@@ -85,7 +92,7 @@ impl Identities {
         token.set_sensitive(true);
         Some(Arc::new(Minted {
             caller: HeaderValue::from_str(identity.principal.as_str()).ok()?,
-            presented: OwnSecrets::of_identity(token.as_bytes()),
+            presented: self.secrets.and_identity(token.as_bytes()),
             token,
             at: now,
         }))

@@ -134,11 +134,12 @@ impl Credentials {
 
     /// The secrets that the agent has from us whoever calls, for checking what it sends unasked.
     pub fn held(&self, agent: &Agent) -> OwnSecrets {
-        match self.credentials.get(&agent.name) {
+        let credential = match self.credentials.get(&agent.name) {
             Some(Held::Fixed(_, header)) => header.presented.clone(),
             Some(Held::Granted(client) | Held::Exchanged(client)) => client.presented(),
             _ => OwnSecrets::default(),
-        }
+        };
+        credential.with_identity(self.identities.secrets.clone())
     }
 
     /// Notes that the agent answered 401, so that a token which was revoked early is replaced.
