@@ -35,6 +35,8 @@ pub struct Agent {
     pub endpoints: Vec<Endpoint>,
     /// The versions that it speaks. Empty means those in its card.
     pub protocol: Vec<Version>,
+    /// Whether it is also offered in the versions and bindings that it does not serve.
+    pub translate: bool,
     /// The tenant that every call to it carries.
     pub tenant: Option<String>,
     /// A private authority for its certificate.
@@ -55,6 +57,8 @@ pub struct Agent {
     pub ownership: Ownership,
     /// Whose its tasks are.
     pub owner: Owner,
+    /// Whether callers may name new tasks, as all callers of a 0.1 agent do.
+    pub caller_task_ids: bool,
     /// Where its notifications may go. Empty means that push is off.
     pub webhooks: Origins,
     /// JSON-RPC methods beyond the protocol's.

@@ -35,6 +35,13 @@ pub(super) fn read(
     )| {
         let (urls, grpc_urls) = replicas(reader, body);
         let (credential, client_certificate) = credentials::read(reader, body.get(agent::CREDENTIAL));
+        let protocol = body.get(agent::PROTOCOL).map(|list| versions(reader, list)).unwrap_or_default();
+        let translate = reader.flag(body, agent::TRANSLATE);
+        if let Some((key, _)) =
+            body.entry(agent::TRANSLATE).filter(|_| translate && protocol == [Version::V0_1])
+        {
+            reader.error(key, "`translate` cannot go with `protocol: 0.1`, which is not translated");
+        }
         check_combinations(reader, body, &urls);
         let artifacts = contracts.artifacts(body);
         // Observing changes no reply.
@@ -56,7 +63,8 @@ pub(super) fn read(
                 .get(agent::ENDPOINTS)
                 .map(|section| endpoints(reader, section))
                 .unwrap_or_default(),
-            protocol: body.get(agent::PROTOCOL).map(|list| versions(reader, list)).unwrap_or_default(),
+            protocol,
+            translate,
             tenant: body.get(agent::TENANT).and_then(|node| tenant(reader, node)),
             ca: reader.authority(body),
             client_certificate,
@@ -78,6 +86,7 @@ pub(super) fn read(
                 Ownership::Gateway
             },
             owner: owner(body),
+            caller_task_ids: reader.flag(body, agent::CALLER_TASK_IDS),
             webhooks: body.get(agent::WEBHOOKS).map(|section| webhooks(reader, section)).unwrap_or_default(),
             extension_methods: body
                 .list(agent::EXTENSION_METHODS)

@@ -206,6 +206,7 @@ sections! {
         GRPC_URL = optional("grpc_url", TEXTS, "Where it serves gRPC: one URL for each replica.");
         ENDPOINTS = optional("endpoints", Section(endpoints::ALL), "Paths that replace those in its card.");
         PROTOCOL = optional("protocol", TEXTS, "The versions of A2A that it speaks: 0.1, 0.2, 0.3 or 1.0. Default: read from its card.");
+        TRANSLATE = optional("translate", Flag, "Whether it is also offered over JSON-RPC 1.0, JSON-RPC 0.3 and HTTP+JSON 1.0, whatever it speaks.");
         TENANT = optional("tenant", Text, "The tenant that every call to it carries.");
         CA = super::CA;
         CREDENTIAL = optional("credential", Either(&Word(&["caller"]), &Section(credential::ALL)), "What the gateway shows it, or `caller` to pass on the caller's own.");
@@ -216,6 +217,7 @@ sections! {
         UNICODE = optional("unicode", Word(&["strip", "strict", "reject"]), "What happens to hidden characters. Default: `strip`.").or("strip");
         OWNERSHIP = optional("ownership", Word(&["gateway", "agent"]), "`agent` leaves ids and lists alone, for an agent that separates its users itself.").or("gateway");
         OWNER = super::OWNER;
+        CALLER_TASK_IDS = optional("caller_task_ids", Flag, "Whether callers may name new tasks, for an agent that lets them.");
         WEBHOOKS = optional("webhooks", Section(webhooks::ALL), "Where its notifications may go. Without it, push is off.");
         EXTENSION_METHODS = optional("extension_methods", List(&Text), "JSON-RPC methods beyond the protocol's, which rules may allow by name.").or("[]");
         CARD = optional("card", Section(card::ALL), "What its card must satisfy.");

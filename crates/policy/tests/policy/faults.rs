@@ -85,6 +85,13 @@ fn unsafe_settings_are_refused() {
 }
 
 #[test]
+fn translation_is_refused_only_for_0_1() {
+    assert!(try_agent("translate: true, protocol: [0.2, 0.3], caller_task_ids: true").is_ok());
+    assert!(try_agent("translate: false, protocol: 0.1").is_ok());
+    assert_refused(try_agent("translate: true, protocol: 0.1"), "is not translated");
+}
+
+#[test]
 fn an_agent_cannot_be_given_what_would_open_a_side_door() {
     assert!(
         try_agent("tenant: eu, forward_headers: [Accept-Language, X-Team], extension_methods: x/ping")
