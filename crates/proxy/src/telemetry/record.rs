@@ -127,6 +127,8 @@ pub struct Record {
     pub method: Option<Cow<'static, str>>,
     /// The version and binding.
     pub dialect: Option<Dialect>,
+    /// The version and binding that the agent was called in. Each is written only if it differs from the caller's.
+    pub agent_dialect: Option<Dialect>,
     /// The task's id.
     pub task: Option<String>,
     /// The rule that decided.
@@ -198,6 +200,7 @@ impl Record {
             operation: None,
             method: None,
             dialect: None,
+            agent_dialect: None,
             task: None,
             rule: None,
             status: None,
@@ -338,6 +341,13 @@ impl Record {
         if let Some(dialect) = self.dialect {
             line.word("version", dialect.version.as_str());
             line.word("binding", dialect.binding.as_str());
+            let agent = self.agent_dialect.unwrap_or(dialect);
+            if agent.version != dialect.version {
+                line.word("agent_version", agent.version.as_str());
+            }
+            if agent.binding != dialect.binding {
+                line.word("agent_binding", agent.binding.as_str());
+            }
         }
         line.text("task", self.task.as_deref());
 
