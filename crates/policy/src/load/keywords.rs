@@ -13,7 +13,8 @@ const APPLICATORS: &[&str] = &[
     "prefixItems", "propertyNames", "then", "unevaluatedItems", "unevaluatedProperties",
 ];
 /// Keywords whose value maps names to schemas.
-const NAMING: &[&str] = &["$defs", "definitions", "dependentSchemas", "patternProperties", "properties"];
+pub(super) const NAMING: &[&str] =
+    &["$defs", "definitions", "dependentSchemas", "patternProperties", "properties"];
 #[rustfmt::skip]
 const ASSERTIONS: &[&str] = &[
     "$ref", "const", "dependencies", "dependentRequired", "enum", "exclusiveMaximum", "exclusiveMinimum", "format",

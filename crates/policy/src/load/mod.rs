@@ -14,6 +14,7 @@ mod keywords;
 mod lint;
 mod mounts;
 mod names;
+mod older_forms;
 mod open_issuers;
 mod reader;
 mod rules;

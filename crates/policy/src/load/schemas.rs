@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gate_content::contract::Schema;
-use jsonschema::{PatternOptions, Retrieve, Uri};
+use jiff::fmt::temporal::SpanParser;
+use jsonschema::{Draft, PatternOptions, Retrieve, Uri};
 use parking_lot::Mutex;
 use serde_json::Value;
 use url::Url;
 
-use super::Mode;
 use super::reader::{Reader, Report};
 use super::yaml::{At, Node};
+use super::{Mode, older_forms};
 
 /// How often one match may backtrack. Only a pattern that looks around or refers back does so at all:
 /// the engine hands any other to its linear matcher. The validator accepts a value with an
@@ -23,14 +24,18 @@ const MAX_BACKTRACKS: usize = 1000;
 pub(super) fn compile(reader: &Reader, node: &Node, path: &Path) -> Option<Schema> {
     let document = read_document(reader, node, path)?;
     super::keywords::warn(reader, &document);
-    let schema = document.json();
+    let mut schema = document.json();
+    let draft = Draft::default().detect(&schema);
+    older_forms::rewrite(&mut schema, draft);
     let location = Url::from_file_path(std::path::absolute(path).ok()?).map_err(|()| "it has no file URL");
     let location = reader.ok(node, "cannot place the schema", location)?;
     let id = schema.get("$id").and_then(Value::as_str).and_then(|id| Url::parse(id).ok());
-    let neighbours = Neighbours { location: location.clone(), id, read: Arc::default() };
+    let neighbours = Neighbours { location: location.clone(), id, draft, read: Arc::default() };
     let read = Arc::clone(&neighbours.read);
     let built = jsonschema::options_for()
         .should_validate_formats(true)
+        // The draft's own grammar has no fractions or sign, which Pydantic and others write.
+        .with_format("duration", |text| SpanParser::new().parse_span(text).is_ok())
         .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
         // A WHATWG URL leaves these in a path, and an RFC 3986 one may not have them.
         .with_base_uri(
@@ -114,6 +119,8 @@ struct Neighbours {
     location: Url,
     /// A schema's `$id` becomes the base of its references. What lies beside the id is sought beside the file.
     id: Option<Url>,
+    /// The draft of a file that names none.
+    draft: Draft,
     /// Each file that was read, with its content if that is JSON.
     read: Arc<Mutex<Vec<(PathBuf, String)>>>,
 }
@@ -134,11 +141,14 @@ impl Retrieve for Neighbours {
             .ok_or("nothing is fetched; save that schema beside this one")?;
         self.read.lock().push((path.clone(), String::new()));
         let reader = Reader::new(Mode::Check);
-        let document = parse_document(&reader, &path, &reader.read_text(&path)?);
-        self.read.lock().extend(document.as_ref().map(|document| (path, canonical(&document.json()))));
+        let mut schema = parse_document(&reader, &path, &reader.read_text(&path)?).map(|it| it.json());
+        if let Some(schema) = &mut schema {
+            older_forms::rewrite(schema, self.draft);
+            self.read.lock().push((path, canonical(schema)));
+        }
         match reader.finish().iter().next() {
             Some(problem) => Err(format!("{}: {}", problem.place, problem.message).into()),
-            None => Ok(document.ok_or("the file is empty")?.json()),
+            None => Ok(schema.ok_or("the file is empty")?),
         }
     }
 }

@@ -69,6 +69,69 @@ fn tells_apart(schema: Value, good: &str, bad: &str) {
     contract(&[("s.json", &schema)], &good, &bad).unwrap();
 }
 
+/// Asserts which values meet `schema`, as the property `v` beside a definition of `word`.
+#[track_caller]
+fn admits(schema: &Value, good: &[Value], bad: &[Value]) {
+    let whole =
+        json!({ "properties": { "v": schema }, "$defs": { "word": { "type": "string" } } }).to_string();
+    for (good, bad) in good.iter().flat_map(|good| bad.iter().map(move |bad| (good, bad))) {
+        let [good, bad] = [good, bad].map(|value| json!({ "v": value }).to_string());
+        let loaded = contract(&[("s.json", &whole)], &good, &bad);
+        assert!(loaded.is_ok(), "{schema} with {good} and {bad}: {}", loaded.unwrap_err());
+    }
+}
+
+#[test]
+fn nullable_admits_null_and_nothing_more() {
+    let word = json!({ "$ref": "#/$defs/word" });
+    for mut schema in [
+        json!({ "type": "string" }),
+        json!({ "type": "string", "enum": ["a"] }),
+        json!({ "const": "a" }),
+        json!({ "allOf": [word] }),
+        json!({ "anyOf": [word] }),
+        json!({ "oneOf": [word, { "type": "boolean" }] }),
+        word,
+    ] {
+        schema["nullable"] = json!(true);
+        admits(&schema, &[json!("a"), Value::Null], &[json!(1)]);
+        schema["nullable"] = json!(false);
+        admits(&schema, &[json!("a")], &[Value::Null]);
+    }
+}
+
+#[test]
+fn nullable_works_in_an_openapi_description() {
+    let api = "openapi: 3.0.3\ncomponents: { schemas: { default: { properties: { v: { type: string, nullable: true } } } } }";
+    let root = r#"{"$ref":"api.yaml#/components/schemas/default"}"#;
+    contract(&[("s.json", root), ("api.yaml", api)], "{ v: null }", "{ v: 1 }").unwrap();
+}
+
+#[test]
+fn data_and_names_that_look_like_older_keywords_are_left_alone() {
+    let data = json!({ "type": "string", "nullable": true, "items": [1] });
+    admits(&json!({ "const": data }), &[data], &[Value::Null]);
+    let named = json!({ "properties": { "exclusiveMinimum": false, "enum": { "type": "string", "nullable": true } } });
+    admits(&named, &[json!({ "enum": null })], &[json!({ "exclusiveMinimum": 1 })]);
+}
+
+#[test]
+fn older_bounds_and_tuples_keep_their_meaning() {
+    let bounds = json!({ "minimum": 0, "exclusiveMinimum": true, "maximum": 5, "exclusiveMaximum": false });
+    admits(&bounds, &[json!(0.5), json!(5)], &[json!(0), json!(6)]);
+    let pair = json!({ "items": [{ "type": "number" }, { "$ref": "#/properties/v/items/0" }], "additionalItems": false });
+    admits(&pair, &[json!([1, 2])], &[json!(["a", 2]), json!([1, "b"]), json!([1, 2, 3])]);
+    let draft4 = r#"{"$schema":"http://json-schema.org/draft-04/schema#","properties":{"v":{"minimum":0,"exclusiveMinimum":true}}}"#;
+    contract(&[("s.json", draft4)], "{ v: 1 }", "{ v: 0 }").unwrap();
+}
+
+#[test]
+fn a_duration_may_have_a_fraction_and_a_sign() {
+    let good = ["PT1.5S", "-P1DT2H", "P1Y35DT0.000001S", "P2W", "PT0S"].map(Value::from);
+    let bad = ["P", "PT", "1.5", "1 hour", "PT1S and more", "PT1S2H"].map(Value::from);
+    admits(&json!({ "format": "duration" }), &good, &bad);
+}
+
 #[test]
 fn pydantics_pattern_for_a_decimal_works_at_any_length() {
     let decimal = json!({ "pattern": r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$" });
