@@ -81,6 +81,11 @@ impl Caller {
         self.groups().fold(agent.expose, |shown, group| shown.without(group.hide))
     }
 
+    /// Whether its cards must leave out `securityRequirements`. No form of that field suits every SDK.
+    pub fn omits_security_requirements(&self) -> bool {
+        self.groups().any(|group| group.omit_security_requirements)
+    }
+
     /// Whether `agent` may notify it at `url`. The agent's list must have the URL, and so must the
     /// list of each of its callers that has one. Only the agent's list can open a private address.
     pub fn may_notify(&self, agent: &Agent, url: &Url) -> Option<WebhookTarget> {

@@ -40,6 +40,7 @@ pub(crate) struct Group {
     pub(crate) mtls: Option<CertificateMatch>,
     pub(crate) on_behalf_of: Option<EndUser>,
     pub(crate) hide: Exposure,
+    pub(crate) omit_security_requirements: bool,
     pub(crate) webhooks: Option<Origins>,
     pub(crate) owner: Owner,
 }

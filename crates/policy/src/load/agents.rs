@@ -36,12 +36,7 @@ pub(super) fn read(
         let (urls, grpc_urls) = replicas(reader, body);
         let (credential, client_certificate) = credentials::read(reader, body.get(agent::CREDENTIAL));
         let protocol = body.get(agent::PROTOCOL).map(|list| versions(reader, list)).unwrap_or_default();
-        let translate = reader.flag(body, agent::TRANSLATE);
-        if let Some((key, _)) =
-            body.entry(agent::TRANSLATE).filter(|_| translate && protocol == [Version::V0_1])
-        {
-            reader.error(key, "`translate` cannot go with `protocol: 0.1`, which is not translated");
-        }
+        let translate = translate(reader, body, &protocol);
         check_combinations(reader, body, &urls);
         let artifacts = contracts.artifacts(body);
         // Observing changes no reply.
@@ -173,6 +168,15 @@ fn versions(reader: &Reader, list: &Node) -> Vec<Version> {
         );
     }
     versions
+}
+
+/// Only a warning for 0.1, so that `protocol: 0.1` can be added to a policy that `init` wrote.
+fn translate(reader: &Reader, body: &Node, protocol: &[Version]) -> bool {
+    let (wanted, possible) = (reader.flag(body, agent::TRANSLATE), protocol != [Version::V0_1]);
+    if let Some((key, _)) = body.entry(agent::TRANSLATE).filter(|_| wanted && !possible) {
+        Report::warning(key.at, "`translate` has no effect, since 0.1 is not translated").to(reader);
+    }
+    wanted && possible
 }
 
 fn tenant(reader: &Reader, node: &Node) -> Option<String> {

@@ -168,6 +168,7 @@ sections! {
         MTLS = optional("mtls", Section(mtls::ALL), "Client certificates that belong to this caller.").or("{}");
         ON_BEHALF_OF = optional("on_behalf_of", Section(on_behalf_of::ALL), "Splits a trusted service into one principal per end user.").or("{}");
         HIDE = optional("hide", REPLY_PARTS, "What this caller never sees of any agent's replies.").or("[]");
+        OMIT_SECURITY_REQUIREMENTS = optional("omit_security_requirements", Flag, "Whether its cards leave out `securityRequirements`, which the Go SDK cannot parse.");
         WEBHOOKS = optional("webhooks", Section(caller_webhooks::ALL), "Narrows each agent's `webhooks.allow` for this caller.");
         OWNER = super::OWNER;
     }

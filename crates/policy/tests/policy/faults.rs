@@ -85,10 +85,12 @@ fn unsafe_settings_are_refused() {
 }
 
 #[test]
-fn translation_is_refused_only_for_0_1() {
-    assert!(try_agent("translate: true, protocol: [0.2, 0.3], caller_task_ids: true").is_ok());
-    assert!(try_agent("translate: false, protocol: 0.1").is_ok());
-    assert_refused(try_agent("translate: true, protocol: 0.1"), "is not translated");
+fn translation_is_off_for_0_1_with_a_warning() {
+    for (protocol, translated) in [("[0.2, 0.3]", true), ("0.1", false)] {
+        let policy = try_agent(&format!("translate: true, protocol: {protocol}")).unwrap();
+        assert_eq!(policy.agents[0].translate, translated);
+        assert_eq!(policy.warnings.to_string().contains("0.1 is not translated"), !translated);
+    }
 }
 
 #[test]
