@@ -10,6 +10,7 @@ pub mod grpc;
 pub mod json;
 mod method;
 mod refusal;
+mod repair;
 mod reply;
 pub mod sse;
 mod state;
@@ -26,6 +27,7 @@ pub use format::{ErrorBody, ReplyFormat};
 pub use json::{JsonLimits, clean_document};
 pub use method::{Method, Operation};
 pub use refusal::{Reason, Refusal, Wire};
+pub use repair::{Repair, Repairs};
 pub use reply::{
     Answer, Envelope, Item, ItemKind, MAX_ARTIFACTS, MappedId, MappedIds, Reply, Status, TaskPage,
     WebhookReply,

@@ -1,7 +1,9 @@
 //! Server-sent events. An agent's bytes are parsed and written afresh, because clients disagree on
 //! what ends a line.
 
-use crate::{Reason, Refusal};
+use crate::json::{Document, Kind, NodeId};
+use crate::reply::is_protocol_member;
+use crate::{ItemKind, JsonLimits, Reason, Refusal};
 
 /// A comment that keeps a silent stream open.
 pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
@@ -20,6 +22,8 @@ pub struct EventReader {
     /// The last line ended in CR, so an LF that follows belongs to it.
     after_return: bool,
     started: bool,
+    /// No `data` line has come yet, so the body may be plain JSON.
+    may_be_unframed: bool,
 }
 
 /// One event that has data.
@@ -29,6 +33,28 @@ pub struct Event {
     pub data: Vec<u8>,
     /// Its `id`, if that is short, printable ASCII.
     pub id: Option<String>,
+    /// Whether it is named `error`.
+    pub is_error: bool,
+    /// Whether it came as plain JSON, with no `data:`.
+    pub is_unframed: bool,
+}
+
+impl Event {
+    /// Whether it is a ping, `[DONE]` or the like. An error is not, nor is what could be a damaged event of A2A's.
+    pub fn is_foreign(&self, limits: JsonLimits) -> bool {
+        let is_of_a2a = |doc: &Document<'_>, member| match doc.key(member) {
+            "result" | "error" | "code" => true,
+            "kind" | "type" => doc.text(member) == "error" || ItemKind::named(&doc.text(member)).is_some(),
+            _ => doc.kind(member) != Kind::Text && is_protocol_member(doc, member),
+        };
+        !self.is_error
+            && match Document::parse(&self.data, limits) {
+                Ok(doc) if doc.kind(NodeId::ROOT) == Kind::Object => {
+                    !doc.children(NodeId::ROOT).any(|member| is_of_a2a(&doc, member))
+                }
+                _ => memchr::memchr2(b'{', b'}', &self.data).is_none(),
+            }
+    }
 }
 
 impl EventReader {
@@ -41,6 +67,7 @@ impl EventReader {
             has_data: false,
             after_return: false,
             started: false,
+            may_be_unframed: true,
         }
     }
 
@@ -98,6 +125,9 @@ impl EventReader {
         let value = value.strip_prefix(b": ").or(value.strip_prefix(b":")).unwrap_or_default();
         match name {
             b"data" => {
+                if std::mem::take(&mut self.may_be_unframed) && std::mem::take(&mut self.event.is_unframed) {
+                    self.event.data.clear();
+                }
                 self.event.data.extend(std::mem::replace(&mut self.has_data, true).then_some(b'\n'));
                 self.event.data.extend_from_slice(value);
             }
@@ -105,6 +135,13 @@ impl EventReader {
                 let printable = value.len() <= MAX_EVENT_ID_LENGTH
                     && value.iter().all(|byte| matches!(byte, b' '..=b'~'));
                 self.event.id = printable.then(|| String::from_utf8_lossy(value).into_owned());
+            }
+            b"event" => self.event.is_error = value.trim_ascii().eq_ignore_ascii_case(b"error"),
+            _ if self.event.is_unframed => self.event.data.extend([b"\n", line].concat()),
+            _ if self.may_be_unframed && line.starts_with(b"{") => {
+                (self.event.data, self.event.is_unframed) = (line.to_vec(), true);
+                // A line that is a whole object need not wait for the end of the body.
+                return line.trim_ascii_end().ends_with(b"}").then(|| std::mem::take(&mut self.event));
             }
             _ => {}
         }

@@ -1,5 +1,8 @@
 //! The states of a task.
 
+use std::borrow::Cow;
+
+use crate::decode::is_variant;
 use crate::dialect::JsonFlavor;
 
 /// A task's state. The discriminants are the protobuf numbers.
@@ -64,6 +67,23 @@ impl TaskState {
             Some("CANCELLED") => Some(Self::Canceled),
             Some(name) => NAMES.iter().find(|row| row.1 == name).map(|row| row.0),
             None => Self::from_number(text.parse().ok()?),
+        }
+    }
+
+    /// Reads a name in any version's spelling, or a mixture of them.
+    pub(crate) fn parse_loosely(text: &str) -> Option<Self> {
+        let names = NAMES.iter().flat_map(|(state, proto, older)| [(*state, *proto), (*state, *older)]);
+        let mut names = names.chain([(Self::Canceled, "cancelled")]);
+        names.find(|(_, name)| is_variant(text, "task state", name)).map(|(state, _)| state)
+    }
+
+    /// The state's name in `flavor`.
+    pub(crate) fn spelling(self, flavor: JsonFlavor) -> Cow<'static, str> {
+        let (proto, older) = NAMES.iter().find(|row| row.0 == self).map_or(("", ""), |row| (row.1, row.2));
+        match flavor {
+            JsonFlavor::V03Proto if self == Self::Canceled => "TASK_STATE_CANCELLED".into(),
+            JsonFlavor::V1 | JsonFlavor::V03Proto => format!("TASK_STATE_{proto}").into(),
+            JsonFlavor::V03JsonRpc | JsonFlavor::V01 => older.into(),
         }
     }
 

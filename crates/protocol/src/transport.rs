@@ -100,9 +100,10 @@ impl RawEvent {
     pub fn decode(self) -> Result<Event, Refusal> {
         match self.0 {
             Payload::Json(event) => Ok(event),
-            Payload::Grpc { message, version, method, limits } => {
-                Ok(Event { data: grpc::reply_to_json(version, method, &message, limits)?, id: None })
-            }
+            Payload::Grpc { message, version, method, limits } => Ok(Event {
+                data: grpc::reply_to_json(version, method, &message, limits)?,
+                ..Event::default()
+            }),
         }
     }
 }

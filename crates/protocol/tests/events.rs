@@ -18,7 +18,7 @@ fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>, limit: usize) -> Result<
 }
 
 fn event(data: &str, id: Option<&str>) -> Event {
-    Event { data: data.into(), id: id.map(Into::into) }
+    Event { data: data.into(), id: id.map(Into::into), ..Event::default() }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What validation adds to the audit record.
 
+use gate_protocol::Repairs;
+
 /// What validation did without refusing.
 #[derive(Debug, Default)]
 pub struct Notes {
@@ -9,6 +11,8 @@ pub struct Notes {
     pub dropped_parts: u32,
     /// Metadata entries and unknown members that were removed from a request.
     pub dropped_members: u32,
+    /// Slips that were put right.
+    pub repairs: Repairs,
 }
 
 /// A long stream can breach one contract many times over.

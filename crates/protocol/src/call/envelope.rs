@@ -2,7 +2,7 @@
 
 use crate::decode::{Decoder, Field, Type, field};
 use crate::json::{Kind, New, NodeId};
-use crate::{Binding, Dialect, Method, Reason, Refusal, ReplyFormat, Version};
+use crate::{Binding, Dialect, Method, Reason, Refusal, Repair, ReplyFormat, Version};
 
 pub(super) struct RequestEnvelope {
     pub(super) method: Method,
@@ -19,6 +19,9 @@ const ENVELOPE: [Field; 4] = [
     field("method", Type::Any),
     field("params", Type::Any),
 ];
+
+/// What the agent gets in place of a null id, which some servers take for a request that needs no answer.
+pub(crate) const STAND_IN_ID: &str = "1";
 
 /// JavaScript rounds integers above this.
 const MAX_NUMERIC_ID: u64 = 1 << 53;
@@ -37,6 +40,7 @@ impl Decoder<'_, '_> {
         let [jsonrpc, id, method, params] = self
             .read(NodeId::ROOT, "a request", &ENVELOPE)
             .map_err(|refusal| Refusal { reason: Reason::InvalidRequest, ..refusal })?;
+        let null_id = id.filter(|id| self.doc.kind(*id) == Kind::Null);
         let id = id.filter(|id| self.doc.kind(*id) != Kind::Null);
         if let Some(id) = id {
             if !self.is_request_id(id) {
@@ -64,7 +68,13 @@ impl Decoder<'_, '_> {
             Some(params) => params,
             None => self.doc.put(NodeId::ROOT, "params", New::Json(Kind::Object, "{}")),
         };
-        let unanswerable = id.is_none().then(|| invalid("`id` is required"));
+        // Only a send makes sense with no answer, so only there could a null id mean that none is wanted.
+        let null_id = null_id.filter(|_| !method.sends() && method != Method::Extension);
+        if let Some(null_id) = null_id {
+            self.doc.set(null_id, New::Json(Kind::Number, STAND_IN_ID));
+            self.repairs.insert(Repair::RequestId);
+        }
+        let unanswerable = id.or(null_id).is_none().then(|| invalid("`id` is required"));
         Ok(RequestEnvelope { method, extension, params, unanswerable })
     }
 

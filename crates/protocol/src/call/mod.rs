@@ -9,12 +9,13 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 
+pub(crate) use envelope::STAND_IN_ID;
 pub use list::ListQuery;
 pub use rest::{RestPath, Route, check_path};
 
 use crate::decode::{Decoder, Message, Subject, WebhookConfig, rewrite_list};
 use crate::json::{Document, JsonLimits, Kind, New, NodeId};
-use crate::{Binding, Dialect, Method, Reason, Refusal, ReplyFormat, Version};
+use crate::{Binding, Dialect, Method, Reason, Refusal, Repairs, ReplyFormat, Version};
 
 /// One request. Checks read and rewrite it through these methods, whatever its dialect.
 #[derive(Debug)]
@@ -32,6 +33,9 @@ pub struct Call<'s> {
     message: Option<Message>,
     list: Option<ListQuery>,
     extras: Extras,
+    repairs: Repairs,
+    has_tags: bool,
+    caller_names_task: bool,
 }
 
 /// What a request carries beside its parts and its ids.
@@ -123,6 +127,7 @@ impl<'s> Call<'s> {
             return Err(refusal);
         }
         let extensions = message.as_ref().and_then(|message| message.extensions);
+        let (repairs, has_tags) = (decoder.repairs, decoder.has_tags);
         let (dialect, extras) =
             (format.dialect, Extras { members: decoder.extras, extensions, output_modes });
         Ok(Self {
@@ -138,6 +143,9 @@ impl<'s> Call<'s> {
             message,
             list,
             extras,
+            repairs,
+            has_tags,
+            caller_names_task: dialect.version == Version::V0_1,
         })
     }
 
@@ -204,7 +212,22 @@ impl<'s> Call<'s> {
 
     /// Whether the caller chooses the id of a new task, as in 0.1. An unknown id then starts a task.
     pub fn caller_names_task(&self) -> bool {
-        self.dialect.version == Version::V0_1
+        self.caller_names_task
+    }
+
+    /// Says that the agent lets callers choose the ids of new tasks in every version.
+    pub fn let_caller_name_task(&mut self) {
+        self.caller_names_task = true;
+    }
+
+    /// What had to be put right to read the request.
+    pub fn repairs(&self) -> Repairs {
+        self.repairs
+    }
+
+    /// Whether the caller wrote a `kind` on its message or on any part.
+    pub fn has_tags(&self) -> bool {
+        self.has_tags
     }
 
     /// Rewrites the task id, wherever it stands.

@@ -94,7 +94,8 @@ pub(super) fn read(card: &Value, site: &Site<'_>) -> Vec<Endpoint> {
 pub(super) fn interfaces<'a>(card: &'a Value, base: &Url) -> Vec<Interface<'a>> {
     let stated = card.text("protocolVersion").and_then(Version::parse);
     let current = card.items("supportedInterfaces").iter().filter_map(|entry| {
-        let version = entry.text("protocolVersion").map_or(stated.or(Some(Version::V1_0)), Version::parse);
+        // The card's own version is that of its `url`. The Python SDK writes 0.3 there for agents that speak only 1.0.
+        let version = entry.text("protocolVersion").map_or(Some(Version::V1_0), Version::parse);
         let binding = entry.text("protocolBinding").or_else(|| entry.text("transport"));
         interface(entry, version.filter(|version| *version != Version::V0_1)?, binding, base)
     });

@@ -116,7 +116,7 @@ const PART: [Field; 10] = [
     field("type", Type::Text),
 ];
 
-const FILE: [Field; 6] = [
+pub(super) const FILE: [Field; 6] = [
     field("bytes", Type::Text),
     field("uri", Type::Exact),
     field("fileWithBytes", Type::Text),
@@ -129,7 +129,7 @@ impl Decoder<'_, '_> {
     pub(crate) fn message(&mut self, node: NodeId) -> Result<Message, Refusal> {
         let [_, role, parts, context, task, kind, metadata, content, references, extensions] =
             self.read(node, "a message", &MESSAGE)?;
-        self.expect_tag(kind, "message")?;
+        self.tag(node, kind, "message")?;
         self.extras.extend(extensions);
         let (parts, foreign) =
             if self.flavor == JsonFlavor::V03Proto { (content, parts) } else { (parts, content) };
@@ -145,20 +145,6 @@ impl Decoder<'_, '_> {
             extensions,
             from_user,
         })
-    }
-
-    fn is_user(&mut self, role: NodeId) -> Result<bool, Refusal> {
-        let number = match (self.flavor.is_proto(), &*self.doc.text(role)) {
-            (true, "ROLE_USER") | (false, "user") => return Ok(true),
-            (true, "ROLE_AGENT" | "ROLE_UNSPECIFIED") | (false, "agent") => return Ok(false),
-            (true, "0") => "ROLE_UNSPECIFIED",
-            (true, "1") => "ROLE_USER",
-            (true, "2") => "ROLE_AGENT",
-            (true, _) => return Err(malformed("`role` must be ROLE_USER or ROLE_AGENT")),
-            (false, _) => return Err(malformed("`role` must be user or agent")),
-        };
-        self.doc.set(role, New::Text(number));
-        Ok(number == "ROLE_USER")
     }
 
     pub(crate) fn artifact(&mut self, node: NodeId) -> Result<Artifact, Refusal> {
@@ -179,7 +165,6 @@ impl Decoder<'_, '_> {
             artifact.last_chunk = self.is_true(last_chunk);
         } else {
             self.extras.extend([index, append, last_chunk].into_iter().flatten());
-            super::required(id, "artifactId")?;
         }
         Ok(artifact)
     }
@@ -189,6 +174,7 @@ impl Decoder<'_, '_> {
     }
 
     fn part(&mut self, node: NodeId) -> Result<Part, Refusal> {
+        let known_extras = self.extras.len();
         let [text, mut data, kind, mut media_type, metadata, raw, url, file, mut filename, tag] =
             self.read(node, "a part", &PART)?;
         let others = text.or(raw).or(url).or(file);
@@ -196,12 +182,22 @@ impl Decoder<'_, '_> {
         if let Some(null) = data.take_if(|data| self.doc.kind(*data) == Kind::Null && others.is_some()) {
             self.doc.remove(null);
         }
-        forbid(self.doc, if self.flavor == JsonFlavor::V1 { file } else { raw.or(url) })?;
+        let is_current = self.flavor == JsonFlavor::V1;
         let (content, name) = match (text, data, raw, url, file) {
             (Some(text), None, None, None, None) => (Content::Text(text), "text"),
             (None, Some(data), None, None, None) => (Content::Data(self.data(data, metadata)?), "data"),
-            (None, None, Some(raw), None, None) => (Content::Bytes(raw), "file"),
-            (None, None, None, Some(url), None) => (Content::Link(url), "file"),
+            (None, None, Some(raw), None, None) if is_current => (Content::Bytes(raw), "file"),
+            (None, None, None, Some(url), None) if is_current => (Content::Link(url), "file"),
+            (None, None, Some(_), None, None) | (None, None, None, Some(_), None) => {
+                self.extras.truncate(known_extras);
+                self.nest_file(node, [raw, url, media_type, filename])?;
+                return self.part(node);
+            }
+            (None, None, None, None, Some(file)) if is_current => {
+                self.extras.truncate(known_extras);
+                self.flatten_file(node, file)?;
+                return self.part(node);
+            }
             (None, None, None, None, Some(file)) => {
                 forbid(self.doc, media_type)?;
                 self.extras.extend(filename);
@@ -211,12 +207,12 @@ impl Decoder<'_, '_> {
             }
             _ => return Err(malformed("a part must hold exactly one of text, data and a file")),
         };
-        self.expect_tag(kind, name)?;
+        self.tag(node, kind, name)?;
         self.expect_tag(tag, name)?;
         if name != "file" {
             self.extras.extend(filename);
             // Only 1.0 gives text and data a type. Older clients would not show it.
-            self.extras.extend(media_type.take_if(|_| self.flavor != JsonFlavor::V1));
+            self.extras.extend(media_type.take_if(|_| !is_current));
         }
         Ok(Part { node, content, media_type, filename, metadata })
     }

@@ -60,15 +60,19 @@ impl Field {
 
     /// Whether a case-blind parser, or cleaning, could turn `key` into this field.
     fn resembles(&self, key: &str) -> bool {
-        let folded =
-            key.chars().filter(|c| *c != '_' && (c.is_ascii_graphic() || !is_hidden(*c))).map(|c| match c {
-                '\u{17f}' => 's',
-                '\u{212a}' => 'k',
-                c => c.to_ascii_lowercase(),
-            });
+        let folded = fold_key(key);
         let is = |name: &str| folded.clone().eq(name.chars().map(|c| c.to_ascii_lowercase()));
         is(self.name) || self.proto_name.is_some_and(is)
     }
+}
+
+/// A key as it could be after cleaning, to a parser that ignores case and underscores.
+pub(crate) fn fold_key(key: &str) -> impl Iterator<Item = char> + Clone {
+    key.chars().filter(|c| *c != '_' && (c.is_ascii_graphic() || !is_hidden(*c))).map(|c| match c {
+        '\u{17f}' => 's',
+        '\u{212a}' => 'k',
+        c => c.to_ascii_lowercase(),
+    })
 }
 
 impl Decoder<'_, '_> {

@@ -3,6 +3,8 @@
 mod content;
 mod fields;
 mod file;
+mod file_form;
+mod spelling;
 mod subject;
 mod webhook;
 mod wrapper;
@@ -11,15 +13,16 @@ use std::time::SystemTime;
 
 pub(crate) use content::rewrite_list;
 pub use content::{Artifact, Content, Message, Part, Parts};
-pub(crate) use fields::{Field, Type, field};
+pub(crate) use fields::{Field, Type, field, fold_key};
 pub use file::{InlineFile, is_json_type, is_text_type};
+pub(crate) use spelling::{is_same_word, is_variant};
 pub(crate) use subject::Subject;
 pub(crate) use webhook::Webhook;
 pub use webhook::{Authentication, WebhookConfig};
 
 use crate::dialect::JsonFlavor;
 use crate::json::{Document, JsonLimits, NodeId};
-use crate::{Reason, Refusal};
+use crate::{Reason, Refusal, Repairs};
 
 /// The state of one walk over a request or reply.
 pub(crate) struct Decoder<'d, 's> {
@@ -28,11 +31,14 @@ pub(crate) struct Decoder<'d, 's> {
     pub(crate) limits: JsonLimits,
     /// Metadata, descriptions and unknown members met so far.
     pub(crate) extras: Vec<NodeId>,
+    pub(crate) repairs: Repairs,
+    /// Whether anything met so far came with a `kind`.
+    pub(crate) has_tags: bool,
 }
 
 impl<'d, 's> Decoder<'d, 's> {
     pub(crate) fn new(doc: &'d mut Document<'s>, flavor: JsonFlavor, limits: JsonLimits) -> Self {
-        Self { doc, flavor, limits, extras: Vec::new() }
+        Self { doc, flavor, limits, extras: Vec::new(), repairs: Repairs::default(), has_tags: false }
     }
 
     /// Reads each item of a list that may be absent.
@@ -50,7 +56,7 @@ impl<'d, 's> Decoder<'d, 's> {
         Ok(all)
     }
 
-    /// Refuses a `kind` or `type` tag that contradicts what the object is.
+    /// Refuses a tag that contradicts what the object is.
     #[inline(always)]
     pub(crate) fn expect_tag(&self, tag: Option<NodeId>, expected: &str) -> Result<(), Refusal> {
         match tag {

@@ -6,6 +6,7 @@
 mod clean;
 mod halves;
 mod parse;
+mod relocate;
 mod write;
 
 use std::borrow::Cow;

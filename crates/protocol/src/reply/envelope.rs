@@ -1,12 +1,14 @@
 //! The outside of an agent's answer: a result, or an error.
 
 use gate_sanitize::Cleaner;
+use serde_json::Value;
 
-use super::{Reply, TaskPage, WebhookReply};
-use crate::decode::{Decoder, Field, Type, field, malformed, required};
+use super::{ItemKind, Reply, TaskPage, WebhookReply, name_keys};
+use crate::call::STAND_IN_ID;
+use crate::decode::{Decoder, Field, Type, field, malformed};
 use crate::dialect::JsonFlavor;
 use crate::json::{Document, JsonLimits, Kind, New, NodeId};
-use crate::{A2aError, Binding, Method, Refusal, ReplyFormat};
+use crate::{A2aError, Binding, Method, Refusal, Repair, Repairs, ReplyFormat};
 
 /// What an agent answered.
 #[derive(Debug)]
@@ -24,6 +26,7 @@ pub struct Envelope<'s> {
     /// The Python SDK's 0.3 reply to a delete has none.
     result: Option<NodeId>,
     extras: Vec<NodeId>,
+    repairs: Repairs,
     flavor: JsonFlavor,
     method: Method,
     limits: JsonLimits,
@@ -48,7 +51,9 @@ impl<'s> Answer<'s> {
         let mut decoder = Decoder::new(&mut doc, flavor, limits);
         let mut result = Some(NodeId::ROOT);
         if format.has_envelope() {
-            let [found, id, jsonrpc, error] = decoder.read(NodeId::ROOT, "a response", &RESPONSE)?;
+            let response = decoder.read(NodeId::ROOT, "a response", &RESPONSE);
+            let [found, id, jsonrpc, error] = response
+                .map_err(|it| malformed(format!("{}; {}", it.cause, name_keys(decoder.doc, NodeId::ROOT))))?;
             decoder.expect_tag(jsonrpc, "2.0")?;
             result = found;
             if let Some(error) = error {
@@ -57,44 +62,93 @@ impl<'s> Answer<'s> {
                 }
                 return A2aError::from_json_rpc(&doc.to_bytes(error)).map(Self::Error);
             }
-            answers(decoder.doc, id, format)?;
+            match found.or(jsonrpc) {
+                None if decoder.is_bare_result(method) => result = Some(decoder.add_envelope(format)),
+                None if method != Method::PushDelete => return Err(no_result(decoder.doc)),
+                _ => decoder.answers(id, format)?,
+            }
         } else if format.dialect.binding == Binding::Rest
             && decoder.doc.member(NodeId::ROOT, "error").is_some()
         {
             return A2aError::from_rest(None, json).map(Self::Error);
         }
-        let extras = decoder.extras;
-        Ok(Self::Result(Envelope { doc, result, extras, flavor, method, limits }))
+        let Decoder { extras, repairs, .. } = decoder;
+        Ok(Self::Result(Envelope { doc, result, extras, repairs, flavor, method, limits }))
     }
 }
 
-/// Refuses a result that answers some other request.
-fn answers(doc: &mut Document<'_>, id: Option<NodeId>, format: &ReplyFormat) -> Result<(), Refusal> {
-    let id = id.filter(|id| doc.kind(*id) != Kind::Null);
-    let own = format.id.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"'));
-    if id.is_some_and(|id| {
-        doc.literal(id) == own.unwrap_or(&format.id) && (doc.kind(id) == Kind::Text) == own.is_some()
-    }) {
-        return Ok(());
+impl Decoder<'_, '_> {
+    /// Whether the whole body is a task, a message or an event, wrapped or not.
+    #[cold]
+    fn is_bare_result(&self, method: Method) -> bool {
+        let mut members = self.doc.children(NodeId::ROOT);
+        let is_wrapper =
+            |member| ItemKind::named(self.doc.key(member)).is_some() && self.doc.kind(member) == Kind::Object;
+        (method.sends() || method.streams() || matches!(method, Method::Get | Method::Cancel))
+            && (self.recognise(NodeId::ROOT, method).is_some() || members.any(is_wrapper))
     }
-    // The same id may come back with other escapes, or as 1.0 for 1.
-    let read = |json: &[u8]| serde_json::from_slice::<serde_json::Value>(json).unwrap_or_default();
-    if let Some((theirs, ours)) = id.map(|id| (read(&doc.to_bytes(id)), read(format.id.as_bytes())))
-        && theirs != ours
-        && theirs.as_f64().is_none_or(|number| Some(number) != ours.as_f64())
-    {
-        return Err(malformed("the response has another request's JSON-RPC id"));
+
+    #[cold]
+    fn add_envelope(&mut self, format: &ReplyFormat) -> NodeId {
+        self.extras.clear();
+        self.repairs.insert(Repair::Wrapper);
+        let result = self.doc.enclose(NodeId::ROOT, "result");
+        self.doc.put(NodeId::ROOT, "jsonrpc", New::Text("2.0"));
+        self.doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &format.id));
+        result
     }
-    doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &format.id));
-    Ok(())
+
+    /// Gives a result the caller's own id, and refuses one that answers some other request.
+    fn answers(&mut self, id: Option<NodeId>, format: &ReplyFormat) -> Result<(), Refusal> {
+        let doc = &mut *self.doc;
+        let id = id.filter(|id| doc.kind(*id) != Kind::Null);
+        let own = format.id.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"'));
+        if id.is_some_and(|id| {
+            doc.literal(id) == own.unwrap_or(&format.id) && (doc.kind(id) == Kind::Text) == own.is_some()
+        }) {
+            return Ok(());
+        }
+        let read = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap_or_default();
+        let sent = read(if format.id == "null" { STAND_IN_ID } else { &format.id }.as_bytes());
+        match id.map(|id| read(&doc.to_bytes(id))) {
+            // Other escapes are no slip.
+            Some(echoed) if echoed == sent => {}
+            Some(echoed) if !is_same_number(&sent, &echoed) => {
+                return Err(malformed("the response has another request's JSON-RPC id"));
+            }
+            _ => self.repairs.insert(Repair::RequestId),
+        }
+        doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &format.id));
+        Ok(())
+    }
+}
+
+/// Whether `echoed` is what becomes of `sent` in a string, a double or a 32-bit integer.
+fn is_same_number(sent: &Value, echoed: &Value) -> bool {
+    let number = |id: &Value| id.as_f64().or_else(|| id.as_str()?.parse().ok());
+    let whole = sent.as_i64().or_else(|| sent.as_str()?.parse().ok());
+    let cut = whole.map(|whole| f64::from(whole as i32));
+    let (sent, echoed) = (number(sent), number(echoed));
+    echoed.is_some() && [sent, cut, sent.map(|sent| f64::from(sent as i32))].contains(&echoed)
+}
+
+#[cold]
+fn no_result(doc: &Document<'_>) -> Refusal {
+    malformed(format!("the response has no `result`; {}", name_keys(doc, NodeId::ROOT)))
 }
 
 impl<'s> Envelope<'s> {
+    /// What had to be put right in the envelope itself.
+    pub fn repairs(&self) -> Repairs {
+        self.repairs
+    }
+
     /// Reads the result of a send, get or cancel, or a stream's event.
     pub fn into_reply(mut self) -> Result<Reply<'s>, Refusal> {
         let method = self.method;
-        let item = self.decode(|decoder, result| decoder.item(result, method))?;
-        Ok(Reply { doc: self.doc, item })
+        let (item, repairs) =
+            self.decode(|decoder, result| Ok((decoder.item(result, method)?, decoder.repairs)))?;
+        Ok(Reply { doc: self.doc, item, repairs })
     }
 
     /// Reads the result of creating, getting or listing webhooks.
@@ -126,7 +180,9 @@ impl<'s> Envelope<'s> {
     ) -> Result<T, Refusal> {
         let mut decoder = Decoder::new(&mut self.doc, self.flavor, self.limits);
         decoder.extras = std::mem::take(&mut self.extras);
-        required(self.result, "result")
+        decoder.repairs = self.repairs;
+        self.result
+            .ok_or_else(|| no_result(decoder.doc))
             .and_then(|result| read(&mut decoder, result))
             .map_err(Refusal::of_reply)
     }

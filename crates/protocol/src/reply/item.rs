@@ -1,5 +1,6 @@
 //! Reads a task, a direct message or an event.
 
+use std::collections::HashSet;
 use std::mem;
 
 use smallvec::{SmallVec, smallvec};
@@ -7,15 +8,8 @@ use smallvec::{SmallVec, smallvec};
 use super::{Item, ItemKind, Status};
 use crate::decode::{Artifact, Decoder, Field, Type, field, forbid, malformed, required};
 use crate::dialect::JsonFlavor;
-use crate::json::{Kind, New, NodeId};
-use crate::{Method, Refusal, TaskState};
-
-const WRAPPER: [Field; 4] = [
-    field("statusUpdate", Type::Object),
-    field("artifactUpdate", Type::Object),
-    field("task", Type::Object),
-    field("message", Type::Object).or("msg"),
-];
+use crate::json::{New, NodeId};
+use crate::{Method, Refusal, Repair};
 
 /// The fields of a task and of both updates. Some clients tell the three apart by their fields, so
 /// each is refused if it has another's.
@@ -38,24 +32,9 @@ const TASK_OR_UPDATE: [Field; 13] = [
 const STATUS: [Field; 3] =
     [field("state", Type::Enum), field("message", Type::Object).or("update"), field("timestamp", Type::Id)];
 
-impl ItemKind {
-    pub(crate) fn tag(self) -> &'static str {
-        match self {
-            Self::Task => "task",
-            Self::Message => "message",
-            Self::StatusUpdate => "status-update",
-            Self::ArtifactUpdate => "artifact-update",
-        }
-    }
-}
-
 impl Decoder<'_, '_> {
     pub(super) fn item(&mut self, result: NodeId, method: Method) -> Result<Item, Refusal> {
-        let (kind, node) = match self.flavor.is_proto() {
-            true if matches!(method, Method::Get | Method::Cancel) => (ItemKind::Task, result),
-            true => self.unwrap(result)?,
-            false => (self.recognise(result, method)?, result),
-        };
+        let (kind, node) = self.locate(result, method)?;
         let expected = match kind {
             ItemKind::Task => true,
             ItemKind::Message => method.sends() || method.streams(),
@@ -66,51 +45,10 @@ impl Decoder<'_, '_> {
         }
         let mut item =
             if kind == ItemKind::Message { self.direct_message(node)? } else { self.task(node, kind)? };
+        let status = item.status.as_ref().map(|status| status.node);
+        self.drop_stray_copies((node != result).then_some(result), [Some(NodeId::ROOT), Some(node), status]);
         item.extras = mem::take(&mut self.extras);
         Ok(item)
-    }
-
-    fn unwrap(&mut self, wrapper: NodeId) -> Result<(ItemKind, NodeId), Refusal> {
-        match self.read(wrapper, "a result", &WRAPPER)? {
-            [Some(node), None, None, None] => Ok((ItemKind::StatusUpdate, node)),
-            [None, Some(node), None, None] => Ok((ItemKind::ArtifactUpdate, node)),
-            [None, None, Some(node), None] => Ok((ItemKind::Task, node)),
-            [None, None, None, Some(node)] => Ok((ItemKind::Message, node)),
-            _ => Err(malformed("a result must hold exactly one of a task, a message and an update")),
-        }
-    }
-
-    fn recognise(&mut self, node: NodeId, method: Method) -> Result<ItemKind, Refusal> {
-        if self.doc.kind(node) != Kind::Object {
-            return Err(malformed("a result must be an object"));
-        }
-        let has = |key| self.doc.member(node, key).filter(|member| self.doc.kind(*member) != Kind::Null);
-        if let Some(tag) = has("kind") {
-            let all = [ItemKind::StatusUpdate, ItemKind::ArtifactUpdate, ItemKind::Task, ItemKind::Message];
-            let tag = self.doc.text(tag);
-            return all
-                .into_iter()
-                .find(|kind| kind.tag() == tag)
-                .ok_or_else(|| malformed("`kind` is unknown"));
-        }
-        let is_snapshot = match self.flavor {
-            JsonFlavor::V01 => !method.streams() || has("artifacts").or(has("history")).is_some(),
-            JsonFlavor::V1 | JsonFlavor::V03JsonRpc | JsonFlavor::V03Proto => has("id").is_some(),
-        };
-        let kind = match (has("artifact"), has("status")) {
-            (Some(_), _) => ItemKind::ArtifactUpdate,
-            (None, Some(_)) if is_snapshot => ItemKind::Task,
-            (None, Some(_)) => ItemKind::StatusUpdate,
-            (None, None) if has("parts").is_some() && self.flavor == JsonFlavor::V03JsonRpc => {
-                ItemKind::Message
-            }
-            (None, None) => return Err(malformed("`status` is required")),
-        };
-        if self.flavor == JsonFlavor::V03JsonRpc {
-            // Without the tag each client would make its own guess.
-            self.doc.put(node, "kind", New::Text(kind.tag()));
-        }
-        Ok(kind)
     }
 
     fn direct_message(&mut self, node: NodeId) -> Result<Item, Refusal> {
@@ -142,15 +80,24 @@ impl Decoder<'_, '_> {
             chunk,
             history,
             tag,
-            _,
+            is_final,
             append,
             last_chunk,
             _,
             session,
         ] = self.read(node, "a task or update", &TASK_OR_UPDATE)?;
-        self.expect_tag(tag, kind.tag())?;
+        self.tag(node, tag, kind.tag())?;
+        if let Some(is_final) = is_final.filter(|_| self.flavor == JsonFlavor::V1) {
+            self.doc.remove(is_final);
+            self.repairs.insert(Repair::Tag);
+        }
         let oldest = self.flavor == JsonFlavor::V01;
-        let (task, spare_task) = if oldest || kind == ItemKind::Task { (id, task_id) } else { (task_id, id) };
+        let (key, mut task, mut spare_task) =
+            if oldest || kind == ItemKind::Task { ("id", id, task_id) } else { ("taskId", task_id, id) };
+        if let Some(spare) = spare_task.take_if(|_| task.is_none()) {
+            task = Some(self.doc.relocate(spare, node, key));
+            self.repairs.insert(Repair::MissingId);
+        }
         let (context, spare_context) = if oldest { (session, context_id) } else { (context_id, session) };
         // An id in another version's field would reach the caller unsealed.
         spare_task.into_iter().chain(spare_context).for_each(|spare| self.doc.remove(spare));
@@ -174,6 +121,8 @@ impl Decoder<'_, '_> {
             forbid(self.doc, status)?;
             let mut artifact = self.artifact(required(chunk, "artifact")?)?;
             if !oldest {
+                // A chunk has no position: it could start an artifact, or continue or replace any.
+                required(artifact.id, "artifactId")?;
                 artifact.append = append.filter(|_| self.is_true(append));
                 artifact.last_chunk = self.is_true(last_chunk);
             }
@@ -183,10 +132,28 @@ impl Decoder<'_, '_> {
         forbid(self.doc, chunk)?;
         item.status = Some(self.status(required(status, "status")?)?);
         item.artifacts = self.each(artifact_list, Self::artifact)?;
+        if !oldest && item.artifacts.iter().any(|artifact| artifact.id.is_none()) {
+            self.number_artifacts(&mut item.artifacts);
+        }
         if let Some(list) = history {
             item.history = Some((list, self.each(history, Self::message)?));
         }
         Ok(item)
+    }
+
+    /// Gives each artifact of a whole task that has no id one from its position.
+    #[cold]
+    fn number_artifacts(&mut self, artifacts: &mut [Artifact]) {
+        let taken: HashSet<String> =
+            artifacts.iter().filter_map(|artifact| self.owned(artifact.id)).collect();
+        for (position, artifact) in artifacts.iter_mut().enumerate().filter(|(_, it)| it.id.is_none()) {
+            let mut id = format!("artifact-{position}");
+            while taken.contains(&id) {
+                id.push('_');
+            }
+            artifact.id = Some(self.doc.put(artifact.node, "artifactId", New::Text(&id)));
+        }
+        self.repairs.insert(Repair::MissingId);
     }
 
     fn status(&mut self, node: NodeId) -> Result<Status, Refusal> {
@@ -194,12 +161,7 @@ impl Decoder<'_, '_> {
         let outer = mem::take(&mut self.extras);
         let message = message.map(|message| self.message(message)).transpose()?;
         let message_extras = mem::replace(&mut self.extras, outer);
-        Ok(Status { state: self.state(state)?, message, timestamp, message_extras })
-    }
-
-    pub(crate) fn state(&self, node: Option<NodeId>) -> Result<TaskState, Refusal> {
-        let Some(node) = node else { return Ok(TaskState::Unknown) };
-        TaskState::parse(&self.doc.text(node), self.flavor)
-            .ok_or_else(|| malformed("the task state is unknown"))
+        timestamp.into_iter().for_each(|timestamp| self.timestamp(timestamp));
+        Ok(Status { state: self.state(state)?, message, node, timestamp, message_extras })
     }
 }

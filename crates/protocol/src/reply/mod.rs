@@ -4,6 +4,7 @@ mod envelope;
 mod ids;
 mod item;
 mod page;
+mod shape;
 mod webhooks;
 
 use std::time::SystemTime;
@@ -13,12 +14,13 @@ use smallvec::SmallVec;
 pub use envelope::{Answer, Envelope};
 pub use ids::{MappedId, MappedIds};
 pub use page::TaskPage;
+pub(crate) use shape::{is_protocol_member, name_keys};
 pub use webhooks::WebhookReply;
 
 use crate::decode::{Artifact, Message, parse_time};
 use crate::error::WITHHELD_TEXT;
 use crate::json::{Document, NodeId};
-use crate::{Phase, TaskState};
+use crate::{Phase, Repairs, TaskState};
 
 /// A task, a direct message or a stream event.
 #[derive(Debug)]
@@ -27,6 +29,8 @@ pub struct Reply<'s> {
     pub doc: Document<'s>,
     /// Where its protocol fields lie.
     pub item: Item,
+    /// What had to be put right to read it.
+    pub repairs: Repairs,
 }
 
 /// The protocol fields of a [`Reply`].
@@ -71,6 +75,7 @@ pub struct Status {
     pub state: TaskState,
     /// What the agent says with it.
     pub message: Option<Message>,
+    node: NodeId,
     timestamp: Option<NodeId>,
     message_extras: Vec<NodeId>,
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use gate_content::contract::Notes;
 use gate_identity::Principal;
 use gate_policy::Caller;
-use gate_protocol::{Dialect, Operation, Reason, Refusal};
+use gate_protocol::{Dialect, Operation, Reason, Refusal, Repair, Repairs};
 use gate_sanitize::Counts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use smallvec::SmallVec;
@@ -141,6 +141,8 @@ pub struct Record {
     pub agent_error: Option<i64>,
     /// What would have refused the call but for `mode: observe`.
     pub observed: Vec<String>,
+    /// Slips in the request or its replies that were put right.
+    pub repaired: Repairs,
     /// Characters removed from the request.
     pub stripped_in: Counts,
     /// Characters removed from the reply.
@@ -207,6 +209,7 @@ impl Record {
             refusal: None,
             agent_error: None,
             observed: Vec::new(),
+            repaired: Repairs::default(),
             stripped_in: Counts::default(),
             stripped_out: Counts::default(),
             dropped_references: 0,
@@ -276,6 +279,7 @@ impl Record {
 
     /// Adds what a contract did without refusing.
     pub fn note(&mut self, notes: Notes) {
+        self.repaired |= notes.repairs;
         self.dropped_parts = self.dropped_parts.saturating_add(notes.dropped_parts);
         self.dropped_members = self.dropped_members.saturating_add(notes.dropped_members);
         for breach in notes.observed {
@@ -361,6 +365,7 @@ impl Record {
             line.number("agent_error", code);
         }
         line.texts("observed", self.observed.iter().map(String::as_str));
+        line.texts("repaired", self.repaired.iter().map(Repair::as_str));
         for (key, counts) in [("stripped_in", &self.stripped_in), ("stripped_out", &self.stripped_out)] {
             line.counts(key, counts.iter().map(|(class, count)| (class.as_str(), count)));
         }

@@ -1,0 +1,124 @@
+//! Tags, enums and timestamps: each is read in any spelling that has one meaning, and written in its own.
+
+use super::{Decoder, malformed, parse_time};
+use crate::dialect::JsonFlavor;
+use crate::json::{New, NodeId};
+use crate::{ItemKind, Refusal, Repair, TaskState};
+
+/// The length of `2025-01-31T12:00:00`.
+const DATE_AND_TIME: usize = 19;
+
+/// Whether two names differ only in case and punctuation, as `input-required` and `INPUT_REQUIRED` do.
+pub(crate) fn is_same_word(one: &str, other: &str) -> bool {
+    letters(one).eq(letters(other))
+}
+
+/// Whether `text` is `word`, alone or after the name of its enum, as in `ROLE_USER` and `Role.user`.
+pub(crate) fn is_variant(text: &str, of_enum: &str, word: &str) -> bool {
+    is_same_word(text, word) || letters(text).eq(letters(of_enum).chain(letters(word)))
+}
+
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes()
+        .filter(|byte| !matches!(byte, b'_' | b'-' | b'.' | b' '))
+        .map(|byte| byte.to_ascii_lowercase())
+}
+
+impl Decoder<'_, '_> {
+    /// Gives `object` the `kind` that its version wants, or none. A `tag` that says it is something else is refused.
+    #[inline(always)]
+    pub(crate) fn tag(&mut self, object: NodeId, tag: Option<NodeId>, proper: &str) -> Result<(), Refusal> {
+        self.has_tags |= tag.is_some();
+        match (tag, self.flavor == JsonFlavor::V03JsonRpc) {
+            (None, false) => Ok(()),
+            (Some(tag), true) if self.doc.literal(tag) == proper => Ok(()),
+            _ => self.retag(object, tag, proper),
+        }
+    }
+
+    #[cold]
+    fn retag(&mut self, object: NodeId, tag: Option<NodeId>, proper: &str) -> Result<(), Refusal> {
+        if let Some(written) = tag.map(|tag| self.doc.text(tag)) {
+            // Where only a message can stand, a label of the sender's own changes nothing.
+            let is_label = proper == ItemKind::Message.tag() && ItemKind::named(&written).is_none();
+            if !is_label && !is_same_word(&written, proper) {
+                return Err(malformed(format!("`kind` must be \"{proper}\" here")));
+            }
+            if written == proper && !self.flavor.is_proto() {
+                return Ok(());
+            }
+        }
+        match tag.filter(|_| self.flavor.is_proto()) {
+            Some(tag) => self.doc.remove(tag),
+            None => drop(self.doc.put(object, "kind", New::Text(proper))),
+        }
+        self.repairs.insert(Repair::Tag);
+        Ok(())
+    }
+
+    /// Whether a role is the caller's.
+    #[inline]
+    pub(super) fn is_user(&mut self, role: NodeId) -> Result<bool, Refusal> {
+        match (self.flavor.is_proto(), &*self.doc.text(role)) {
+            (true, "ROLE_USER") | (false, "user") => Ok(true),
+            (true, "ROLE_AGENT" | "ROLE_UNSPECIFIED") | (false, "agent") => Ok(false),
+            _ => self.respell_role(role),
+        }
+    }
+
+    #[cold]
+    fn respell_role(&mut self, role: NodeId) -> Result<bool, Refusal> {
+        let is_proto = self.flavor.is_proto();
+        let [user, agent] = if is_proto { ["ROLE_USER", "ROLE_AGENT"] } else { ["user", "agent"] };
+        let proper = match &*self.doc.text(role) {
+            // ProtoJSON allows the numbers, so they are no slip.
+            "0" if is_proto => "ROLE_UNSPECIFIED",
+            "1" if is_proto => user,
+            "2" if is_proto => agent,
+            text => {
+                self.repairs.insert(Repair::EnumSpelling);
+                let named = [("user", user), ("agent", agent)].into_iter();
+                let mut named = named.filter(|(word, _)| is_variant(text, "role", word));
+                named.next().ok_or_else(|| malformed(format!("`role` must be {user} or {agent}")))?.1
+            }
+        };
+        self.doc.set(role, New::Text(proper));
+        Ok(proper == user)
+    }
+
+    #[inline]
+    pub(crate) fn state(&mut self, node: Option<NodeId>) -> Result<TaskState, Refusal> {
+        let Some(node) = node else { return Ok(TaskState::Unknown) };
+        TaskState::parse(&self.doc.text(node), self.flavor).map_or_else(|| self.respell_state(node), Ok)
+    }
+
+    #[cold]
+    fn respell_state(&mut self, node: NodeId) -> Result<TaskState, Refusal> {
+        let state = TaskState::parse_loosely(&self.doc.text(node));
+        let state = state.ok_or_else(|| malformed("the task state is unknown"))?;
+        self.doc.set(node, New::Text(&state.spelling(self.flavor)));
+        self.repairs.insert(Repair::EnumSpelling);
+        Ok(state)
+    }
+
+    /// Makes an RFC 3339 time of one that nearly is. Protobuf's parsers refuse a whole reply over it.
+    #[inline]
+    pub(crate) fn timestamp(&mut self, node: NodeId) {
+        let text = self.doc.literal(node).as_bytes();
+        let has_offset = matches!(text, [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
+        if !(has_offset && text.get(10) == Some(&b'T')) && self.flavor != JsonFlavor::V01 {
+            self.respell_timestamp(node);
+        }
+    }
+
+    #[cold]
+    fn respell_timestamp(&mut self, node: NodeId) {
+        let written = self.doc.text(node);
+        let spelt = written.replacen(' ', "T", 1);
+        let proper = [format!("{spelt}Z"), spelt].into_iter().rfind(|time| parse_time(time).is_some());
+        if let Some(proper) = proper.filter(|proper| written.len() >= DATE_AND_TIME && *proper != written) {
+            self.doc.set(node, New::Text(&proper));
+            self.repairs.insert(Repair::Timestamp);
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Finds the one task, message or event in a result, and gives it the wrapper that its version has.
+
+use super::ItemKind;
+use crate::decode::{Decoder, Field, Type, field, is_same_word, malformed};
+use crate::dialect::JsonFlavor;
+use crate::json::{Document, Kind, NodeId};
+use crate::{Method, Refusal, Repair};
+
+const WRAPPER: [Field; 4] = [
+    field("statusUpdate", Type::Object),
+    field("artifactUpdate", Type::Object),
+    field("task", Type::Object),
+    field("message", Type::Object).or("msg"),
+];
+
+/// The members in which some client looks for a task, its content or its ids.
+const PROTOCOL_MEMBERS: [(&str, Kind); 15] = [
+    ("result", Kind::Object),
+    ("task", Kind::Object),
+    ("message", Kind::Object),
+    ("msg", Kind::Object),
+    ("statusUpdate", Kind::Object),
+    ("artifactUpdate", Kind::Object),
+    ("status", Kind::Object),
+    ("artifact", Kind::Object),
+    ("artifacts", Kind::List),
+    ("history", Kind::List),
+    ("parts", Kind::List),
+    ("content", Kind::List),
+    ("taskId", Kind::Text),
+    ("contextId", Kind::Text),
+    ("sessionId", Kind::Text),
+];
+
+const MAX_KEYS_NAMED: usize = 8;
+const MAX_KEY_LENGTH: usize = 24;
+
+impl ItemKind {
+    pub(crate) fn tag(self) -> &'static str {
+        match self {
+            Self::Task => "task",
+            Self::Message => "message",
+            Self::StatusUpdate => "status-update",
+            Self::ArtifactUpdate => "artifact-update",
+        }
+    }
+
+    /// The kind that a tag or a wrapper's key names, in any spelling.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let all = [Self::StatusUpdate, Self::ArtifactUpdate, Self::Task, Self::Message];
+        let exact = all.into_iter().find(|kind| kind.tag() == name);
+        exact.or_else(|| all.into_iter().find(|kind| is_same_word(kind.tag(), name)))
+    }
+
+    fn wrapper_key(self) -> &'static str {
+        match self {
+            Self::Task | Self::Message => self.tag(),
+            Self::StatusUpdate => "statusUpdate",
+            Self::ArtifactUpdate => "artifactUpdate",
+        }
+    }
+}
+
+impl Decoder<'_, '_> {
+    /// What `result` holds, and where.
+    pub(super) fn locate(&mut self, result: NodeId, method: Method) -> Result<(ItemKind, NodeId), Refusal> {
+        if self.doc.kind(result) != Kind::Object {
+            return Err(malformed("a result must be an object"));
+        }
+        let bare = match self.flavor.is_proto() {
+            true if matches!(method, Method::Get | Method::Cancel) => {
+                self.doc.member(result, "status").map(|_| ItemKind::Task)
+            }
+            true => return self.wrapped(result, method),
+            false => self.recognise(result, method),
+        };
+        bare.map_or_else(|| self.take_off_wrapper(result), Ok).map(|kind| (kind, result))
+    }
+
+    fn wrapped(&mut self, result: NodeId, method: Method) -> Result<(ItemKind, NodeId), Refusal> {
+        let known_extras = self.extras.len();
+        match self.read_wrapper(result)? {
+            Some(found) if self.extras.len() == known_extras => Ok(found),
+            // Some agents write the item twice, bare and wrapped. Two different items have no one reading.
+            Some((kind, _)) if self.recognise(result, method).is_some_and(|outer| outer != kind) => {
+                Err(malformed(ONE_ITEM))
+            }
+            Some(found) => Ok(found),
+            None => {
+                let kind = self.recognise(result, method).ok_or_else(|| not_a2a(self.doc, result))?;
+                self.extras.truncate(known_extras);
+                self.repairs.insert(Repair::Wrapper);
+                Ok((kind, self.doc.enclose(result, kind.wrapper_key())))
+            }
+        }
+    }
+
+    #[cold]
+    fn take_off_wrapper(&mut self, result: NodeId) -> Result<ItemKind, Refusal> {
+        let known_extras = self.extras.len();
+        let found = self.read_wrapper(result)?;
+        // The wrapper's other members would have nowhere to go.
+        let found = found.filter(|_| self.extras.len() == known_extras && self.flavor != JsonFlavor::V01);
+        let (kind, item) = found.ok_or_else(|| not_a2a(self.doc, result))?;
+        self.doc.hoist(item, result);
+        self.repairs.insert(Repair::Wrapper);
+        Ok(kind)
+    }
+
+    #[inline]
+    fn read_wrapper(&mut self, result: NodeId) -> Result<Option<(ItemKind, NodeId)>, Refusal> {
+        match self.read(result, "a result", &WRAPPER) {
+            Ok([Some(node), None, None, None]) => Ok(Some((ItemKind::StatusUpdate, node))),
+            Ok([None, Some(node), None, None]) => Ok(Some((ItemKind::ArtifactUpdate, node))),
+            Ok([None, None, Some(node), None]) => Ok(Some((ItemKind::Task, node))),
+            Ok([None, None, None, Some(node)]) => Ok(Some((ItemKind::Message, node))),
+            Ok([None, None, None, None]) => Ok(None),
+            Ok(_) => Err(malformed(ONE_ITEM)),
+            Err(refusal) => Err(malformed(format!("{}; {}", refusal.cause, name_keys(self.doc, result)))),
+        }
+    }
+
+    /// What an object with no wrapper is, by its tag or else by its fields.
+    pub(super) fn recognise(&self, node: NodeId, method: Method) -> Option<ItemKind> {
+        let has = |key| self.doc.member(node, key).filter(|member| self.doc.kind(*member) != Kind::Null);
+        if let Some(tag) = has("kind") {
+            return ItemKind::named(&self.doc.text(tag));
+        }
+        let is_oldest = self.flavor == JsonFlavor::V01;
+        let is_snapshot = match is_oldest {
+            true => !method.streams() || has("artifacts").or(has("history")).is_some(),
+            false => has("id").is_some(),
+        };
+        let parts = if self.flavor == JsonFlavor::V03Proto { "content" } else { "parts" };
+        match (has("artifact"), has("status").filter(|status| self.doc.kind(*status) == Kind::Object)) {
+            (Some(_), _) => Some(ItemKind::ArtifactUpdate),
+            (None, Some(_)) if is_snapshot => Some(ItemKind::Task),
+            (None, Some(_)) => Some(ItemKind::StatusUpdate),
+            (None, None) => has(parts).filter(|_| !is_oldest).map(|_| ItemKind::Message),
+        }
+    }
+
+    /// Removes the unknown members of an item, its status and its wrappers that a client of another
+    /// version would read in the item's place. No check has seen them as content or as ids.
+    pub(super) fn drop_stray_copies(&mut self, wrapper: Option<NodeId>, others: [Option<NodeId>; 3]) {
+        let Self { doc, extras, repairs, .. } = self;
+        extras.retain(|&extra| {
+            let (container, key) = (doc.container_of(extra), doc.key(extra));
+            let is_stray = key != "metadata"
+                && (container == wrapper || others.contains(&container))
+                && (is_protocol_member(doc, extra)
+                    || (container == wrapper && ["id", "kind"].iter().any(|name| is_same_word(key, name))));
+            if is_stray {
+                doc.remove(extra);
+                repairs.insert(Repair::StrayCopy);
+            }
+            !is_stray
+        });
+    }
+}
+
+const ONE_ITEM: &str = "a result must hold exactly one of a task, a message and an update";
+
+pub(crate) fn is_protocol_member(doc: &Document<'_>, member: NodeId) -> bool {
+    // Cleaning comes later, and a case-blind parser folds more than ASCII.
+    let key: String = crate::decode::fold_key(doc.key(member)).collect();
+    PROTOCOL_MEMBERS.iter().any(|(name, kind)| doc.kind(member) == *kind && name.eq_ignore_ascii_case(&key))
+}
+
+#[cold]
+pub(super) fn not_a2a(doc: &Document<'_>, object: NodeId) -> Refusal {
+    malformed(format!("the reply is not a task, a message or an update; {}", name_keys(doc, object)))
+}
+
+/// Says which keys an object has, for the audit record. A key that could be data is not repeated.
+pub(crate) fn name_keys(doc: &Document<'_>, object: NodeId) -> String {
+    let is_name = |key: &&str| {
+        (1..=MAX_KEY_LENGTH).contains(&key.len()) && key.bytes().all(|b| b.is_ascii_alphabetic() || b == b'_')
+    };
+    let members = doc.children(object).filter(|_| doc.kind(object) == Kind::Object);
+    let mut keys = members.map(|member| Some(doc.key(member)).filter(is_name).unwrap_or("?"));
+    let mut named: Vec<&str> = keys.by_ref().take(MAX_KEYS_NAMED).collect();
+    named.extend(keys.next().map(|_| "..."));
+    if named.is_empty() { "it has no keys".into() } else { format!("its keys are {}", named.join(", ")) }
+}
