@@ -53,7 +53,7 @@ fn a_timestamp_or_media_type_that_is_prose_is_left_out() {
         answering(&gate, patched(done, json!({ "status": { "timestamp": timestamp } }))).task()
     };
     let plain = reply("2027-03-01T09:00:00.123456", "application/json; charset=utf-8");
-    assert_eq!(plain["status"]["timestamp"], "2027-03-01T09:00:00.123456");
+    assert_eq!(plain["status"]["timestamp"], "2027-03-01T09:00:00.123456Z");
     assert_eq!(plain["artifacts"][0]["parts"][0]["mediaType"], "application/json; charset=utf-8");
     assert_lacks(reply("it leaked", "it leaked"), "leaked");
     assert_lacks(reply("2027-03-01T09:00:00Z[x=leaked]", "application/json; x=\"it leaked\""), "leaked");

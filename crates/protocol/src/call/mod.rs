@@ -61,7 +61,7 @@ pub enum Target {
 }
 
 /// A request for the agent, built afresh from a [`Call`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Outgoing<Body = Bytes> {
     /// The HTTP method.
     pub verb: http::Method,

@@ -78,7 +78,13 @@ impl Route {
         };
         match path {
             "" | "/" => only(Verb::POST, Self::JsonRpc),
-            "/.well-known/agent-card.json" | "/.well-known/agent.json" => only(Verb::GET, Self::Card),
+            "/.well-known/agent-card.json" | "/.well-known/agent.json" => {
+                if *verb == Verb::HEAD {
+                    Ok(Self::Card)
+                } else {
+                    only(Verb::GET, Self::Card)
+                }
+            }
             _ => RestPath::find(verb, path, oldest).map(Self::Rest),
         }
     }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use gate_identity::ReplicaTag;
 use gate_policy::Limits;
-use gate_protocol::{A2aError, Answer, Binding, Reason, Refusal, ReplyFormat};
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use gate_protocol::{A2aError, Answer, Binding, Reason, Refusal, Repairs, ReplyFormat};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
 use http_body_util::BodyExt;
 
 use crate::agents::AgentBody;
@@ -26,6 +26,8 @@ pub(crate) struct AgentResponse {
     secrets: OwnSecrets,
     /// When the last of its body was read.
     pub(crate) ended: Option<Instant>,
+    /// What had to be put right to get it.
+    pub(crate) repairs: Repairs,
 }
 
 /// A reply that has been read to its end.
@@ -37,12 +39,41 @@ pub(crate) enum UnaryBody {
 impl AgentResponse {
     pub(crate) fn new(replica: ReplicaTag, response: Response<AgentBody>, secrets: OwnSecrets) -> Self {
         let (head, body) = response.into_parts();
-        Self { replica, status: head.status, headers: head.headers, body, secrets, ended: None }
+        Self {
+            replica,
+            status: head.status,
+            headers: head.headers,
+            body,
+            secrets,
+            ended: None,
+            repairs: Repairs::default(),
+        }
     }
 
     pub(crate) fn has_type(&self, prefix: &str) -> bool {
         let start = self.headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..prefix.len()));
         start.is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+    }
+
+    /// Whether the agent has done nothing, and wants the same request at another URL.
+    pub(crate) fn is_redirect(&self) -> bool {
+        matches!(self.status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT)
+    }
+
+    /// `asked` with its final slash added or removed, if that is all that a redirect wants. `addresses` are the agent's own.
+    pub(crate) fn slash_redirect(&self, asked: &Uri, addresses: &[String]) -> Option<Uri> {
+        let location: Uri = self.headers.get(LOCATION)?.to_str().ok()?.parse().ok()?;
+        // Behind a proxy that ends TLS an agent gets its scheme wrong, and so its default port.
+        let is_own = |authority: &str| {
+            addresses.iter().any(|own| {
+                own == authority || own.rsplit_once(':').is_some_and(|(host, _)| host == authority)
+            })
+        };
+        let (from, to) = (asked.path(), location.path());
+        let only_slash = to.strip_suffix('/') == Some(from) || from.strip_suffix('/') == Some(to);
+        let is_same =
+            location.query() == asked.query() && location.authority().is_none_or(|it| is_own(it.as_str()));
+        location.path_and_query().filter(|_| only_slash && is_same).cloned().map(Uri::from)
     }
 
     /// Whether events follow. A gRPC call that fails at once has its status among the headers.
