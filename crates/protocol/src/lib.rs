@@ -14,6 +14,7 @@ mod repair;
 mod reply;
 pub mod sse;
 mod state;
+pub mod translate;
 mod transport;
 
 pub use call::{Call, Extras, ListQuery, Outgoing, RestPath, Route, Target, check_path};
@@ -33,4 +34,5 @@ pub use reply::{
     WebhookReply,
 };
 pub use state::{Phase, TaskState};
+pub use translate::Translation;
 pub use transport::{Events, RawEvent, write_grpc_status};

@@ -3,7 +3,7 @@
 mod envelope;
 mod list;
 mod params;
-mod rest;
+pub(crate) mod rest;
 
 use std::borrow::Cow;
 
@@ -20,13 +20,13 @@ use crate::{Binding, Dialect, Method, Reason, Refusal, Repairs, ReplyFormat, Ver
 /// One request. Checks read and rewrite it through these methods, whatever its dialect.
 #[derive(Debug)]
 pub struct Call<'s> {
-    doc: Document<'s>,
+    pub(crate) doc: Document<'s>,
     dialect: Dialect,
     method: Method,
     verb: http::Method,
     extension: Option<String>,
-    params: NodeId,
-    subject: Subject,
+    pub(crate) params: NodeId,
+    pub(crate) subject: Subject,
     /// The tenant that the caller wrote, in the path or the parameters.
     tenant: Option<String>,
     context: Option<NodeId>,

@@ -29,10 +29,10 @@ pub struct RestPath {
     pub version: Version,
     /// What is asked.
     pub method: Method,
-    pub(super) verb: Verb,
-    pub(super) tenant: Option<String>,
-    pub(super) task: Option<String>,
-    pub(super) config: Option<String>,
+    pub(crate) verb: Verb,
+    pub(crate) tenant: Option<String>,
+    pub(crate) task: Option<String>,
+    pub(crate) config: Option<String>,
 }
 
 const WEBHOOKS: &str = "pushNotificationConfigs";
@@ -47,7 +47,7 @@ const QUERY_KEYS: [&str; 7] = [
     "statusTimestampAfter",
     "includeArtifacts",
 ];
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Refuses a path that servers resolve in different ways.
 pub fn check_path(path: &str) -> Result<(), Refusal> {
@@ -188,7 +188,7 @@ fn decode_id(segment: &str) -> Result<String, Refusal> {
 }
 
 /// Python decodes a path before it routes, so even an escaped separator would change the operation.
-fn check_id(id: &str) -> Result<(), Refusal> {
+pub(crate) fn check_id(id: &str) -> Result<(), Refusal> {
     let unsafe_char = |c: char| matches!(c, '/' | '\\' | ':' | '%' | '?' | '#') || c.is_control();
     if id.is_empty()
         || id.contains(unsafe_char)

@@ -131,7 +131,7 @@ fn decode_forgivingly(base64: &[u8]) -> impl Iterator<Item = Vec<u8>> {
 }
 
 /// ProtoJSON allows either alphabet and no padding, and command-line tools wrap lines.
-fn decode_loosely(text: &str) -> Option<Vec<u8>> {
+pub(crate) fn decode_loosely(text: &str) -> Option<Vec<u8>> {
     let text: Cow<'_, str> =
         if text.contains('\n') { text.replace(['\r', '\n'], "").into() } else { text.into() };
     let engine = if text.contains(['-', '_']) { URL_SAFE_PAD_INDIFFERENT } else { STANDARD_PAD_INDIFFERENT };
@@ -140,7 +140,7 @@ fn decode_loosely(text: &str) -> Option<Vec<u8>> {
 
 /// Python skips stray characters in the inner layer of a file that was encoded twice. Any text
 /// decodes to something that way, so only what chance cannot explain counts: two tags in a row.
-fn hides_tags_in_base64(outer: &[u8]) -> bool {
+pub(crate) fn hides_tags_in_base64(outer: &[u8]) -> bool {
     let mut digits: Vec<u8> =
         outer.iter().copied().filter(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(byte)).collect();
     digits.resize(digits.len().next_multiple_of(4), b'A');

@@ -15,6 +15,7 @@ pub(crate) use content::rewrite_list;
 pub use content::{Artifact, Content, Message, Part, Parts};
 pub(crate) use fields::{Field, Type, field, fold_key};
 pub use file::{InlineFile, is_json_type, is_text_type};
+pub(crate) use file::{decode_loosely, hides_tags_in_base64};
 pub(crate) use spelling::{is_same_word, is_variant};
 pub(crate) use subject::Subject;
 pub(crate) use webhook::Webhook;

@@ -178,6 +178,12 @@ impl Document<'_> {
         self.plain && self.node(id).flags & (ESCAPED | TEXT_ADDED) == 0
     }
 
+    /// Whether a list or object was put in as [`New::Json`], so that its members cannot be read back.
+    #[inline]
+    pub(crate) fn is_opaque(&self, id: NodeId) -> bool {
+        self.node(id).flags & (TEXT_ADDED | DIRTY) == TEXT_ADDED
+    }
+
     /// A string, decoded; or the literal text of a number, `true`, `false` or `null`.
     #[inline]
     pub fn text(&self, id: NodeId) -> Cow<'_, str> {

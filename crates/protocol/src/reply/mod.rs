@@ -46,7 +46,7 @@ pub struct Item {
     pub artifacts_hidden: bool,
     /// The list of a task's artifacts.
     artifact_list: Option<NodeId>,
-    node: NodeId,
+    pub(crate) node: NodeId,
     task: Option<NodeId>,
     context: Option<NodeId>,
     references: Option<NodeId>,

@@ -10,8 +10,8 @@ use crate::{Method, Reason, Refusal};
 /// The answer to creating, getting or listing webhooks.
 #[derive(Debug)]
 pub struct WebhookReply<'s> {
-    pub(super) doc: Document<'s>,
-    pub(super) entries: Vec<(NodeId, Subject)>,
+    pub(crate) doc: Document<'s>,
+    pub(crate) entries: Vec<(NodeId, Subject)>,
     /// The entries are a list's, and not the whole result.
     pub(super) listed: bool,
 }
