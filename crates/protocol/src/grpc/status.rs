@@ -69,6 +69,11 @@ impl Status {
         }
     }
 
+    /// Whether a detail is of a type that [`Self::write`] can encode.
+    pub(crate) fn can_carry(detail: &Value) -> bool {
+        encode_detail(detail).is_some()
+    }
+
     /// Clients check that the code and message in here are those of the other two fields.
     fn encode_details(&self, message: &str) -> Option<String> {
         let details = self.details.as_array()?;

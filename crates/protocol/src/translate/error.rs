@@ -4,12 +4,10 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::writer::LeftOut;
-use crate::{A2aError, Binding, Method, ReplyFormat, Version};
+use crate::{A2aError, Binding, Method, ReplyFormat, Version, grpc};
 
 /// The JSON-RPC code, HTTP status and gRPC code of one error.
 type Codes = (i64, u16, u8);
-
-const INTERNAL: Codes = (-32603, 500, 13);
 
 /// The errors of A2A 1.0.1 and JSON-RPC, each with the class that the Python SDK names in 0.3 gRPC.
 const PROTOCOL_ERRORS: [(Codes, &str); 13] = [
@@ -37,8 +35,9 @@ pub(super) fn translate(error: &mut A2aError, from: Binding, caller: &ReplyForma
         error.code = guess_code(error, from, caller.method).unwrap_or(error.code);
     }
     let mut known = PROTOCOL_ERRORS.iter().map(|row| row.0).chain(TRANSPORT_ERRORS);
-    let (_, http, grpc) = known.find(|codes| codes.0 == error.code).unwrap_or(INTERNAL);
-    (error.http, error.grpc) = (StatusCode::from_u16(http).unwrap_or(error.http), grpc);
+    if let Some((_, http, grpc)) = known.find(|codes| codes.0 == error.code) {
+        (error.http, error.grpc) = (StatusCode::from_u16(http).unwrap_or(error.http), grpc);
+    }
     // In 0.3 JSON-RPC, `data` may be anything.
     if (caller.dialect.version, caller.dialect.binding) != (Version::V0_3, Binding::JsonRpc) {
         type_details(error, caller.dialect.binding, left_out);
@@ -74,9 +73,8 @@ fn error_info(error: &A2aError) -> Option<Value> {
 }
 
 fn has_error_info(error: &A2aError) -> bool {
-    let details = error.details.as_ref().and_then(Value::as_array).into_iter().flatten();
-    error_info(error)
-        .is_some_and(|info| details.into_iter().any(|detail| detail.get("reason") == info.get("reason")))
+    let mut details = error.details.as_ref().and_then(Value::as_array).into_iter().flatten();
+    error_info(error).is_some_and(|info| details.any(|detail| detail.get("reason") == info.get("reason")))
 }
 
 /// Makes the details a list of typed objects, among them the `ErrorInfo` by which clients know the error.
@@ -86,11 +84,13 @@ fn type_details(error: &mut A2aError, to: Binding, left_out: &mut LeftOut) {
         Some(Value::Array(own)) if own.iter().all(|detail| detail.get("@type").is_some()) => {
             details.extend(own)
         }
-        Some(_) if to == Binding::Grpc => left_out.note("error", "data"),
         Some(data) => {
             details.push(json!({ "@type": "type.googleapis.com/google.protobuf.Value", "value": data }))
         }
         None => {}
+    }
+    if to == Binding::Grpc && !details.iter().all(grpc::Status::can_carry) {
+        left_out.note("error", "details");
     }
     error.details = (!details.is_empty()).then_some(details.into());
 }

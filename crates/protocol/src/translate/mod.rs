@@ -107,7 +107,9 @@ impl Translation {
     /// Gives an agent's error the codes and details that it has in the caller's dialect. The agent's own
     /// words may be all that tells which error it is, so this comes before they are withheld.
     pub fn error(&mut self, error: &mut A2aError) {
-        error::translate(error, self.agent.binding, &self.caller, &mut self.left_out);
+        if self.agent != self.caller.dialect {
+            error::translate(error, self.agent.binding, &self.caller, &mut self.left_out);
+        }
     }
 
     /// Names what has had no place in the other dialect since the last call, such as `part.mediaType`.

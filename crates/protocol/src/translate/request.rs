@@ -130,11 +130,16 @@ fn config_id<'c>(call: &'c Call<'_>, to: JsonFlavor) -> Option<&'c str> {
 }
 
 fn configuration(writer: &mut Writer<'_>, call: &Call<'_>) -> Result<(), Refusal> {
-    let Some(node) = present(&call.doc, call.params, "configuration") else { return Ok(()) };
+    let given = present(&call.doc, call.params, "configuration");
+    // In 0.3's proto, some servers read no configuration as `blocking: false`.
+    if given.is_none() && writer.to != JsonFlavor::V03Proto {
+        return Ok(());
+    }
     writer.key("configuration");
     writer.raw("{");
-    writer.members(node, &objects::CONFIGURATION)?;
-    if writer.to == JsonFlavor::V03JsonRpc && present(&call.doc, node, "acceptedOutputModes").is_none() {
+    given.map_or(Ok(()), |node| writer.members(node, &objects::CONFIGURATION))?;
+    let modes = given.and_then(|node| present(&call.doc, node, "acceptedOutputModes"));
+    if writer.to == JsonFlavor::V03JsonRpc && modes.is_none() {
         // 0.2 requires the list.
         writer.key("acceptedOutputModes");
         writer.raw("[]");

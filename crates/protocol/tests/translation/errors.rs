@@ -73,6 +73,7 @@ fn an_error_without_a_code_is_known_by_its_status_or_text() {
         (Method::Send, NEW_REST, of_rest(429), (-31429, 429, 8)),
         (Method::Cancel, OLD_GRPC, of_grpc(12, "TaskNotCancelableError: done"), (-32002, 400, 9)),
         (Method::Get, OLD_GRPC, of_grpc(5, "Task not found"), (-32001, 404, 5)),
+        (Method::Get, NEW_GRPC, of_grpc(10, "No"), (-32603, 500, 10)),
         (Method::Get, NEW_GRPC, of_grpc(7, "No"), (-31403, 403, 7)),
     ] {
         let (code, http, grpc, _) = seen(method, agent, &error);
@@ -90,5 +91,5 @@ fn free_form_data_becomes_a_typed_detail() {
     assert_eq!(parse(&rest.caller().error(&error).body)["error"]["details"], json!([detail]));
     let mut grpc = translation(Method::Send, OLD, NEW_GRPC);
     grpc.error(&mut given.clone());
-    assert_eq!(grpc.take_left_out(), ["error.data"]);
+    assert_eq!(grpc.take_left_out(), ["error.details"]);
 }

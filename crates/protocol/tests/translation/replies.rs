@@ -134,3 +134,17 @@ fn webhook_answers_cross_between_all_flavors() {
         }
     }
 }
+
+#[test]
+fn what_the_decoder_repaired_crosses_in_its_proper_form() {
+    let parts = json!([{ "raw": "AA==", "mediaType": "image/png" }]);
+    let slipped = json!({ "task": { "id": "t", "status": { "state": "COMPLETED" }, "artifacts": [{ "parts": parts }] } });
+    let (written, left_out) = reply(Method::Send, OLD, NEW, &slipped);
+    assert_eq!(written["task"]["status"]["state"], "TASK_STATE_COMPLETED");
+    assert_eq!((&written["task"]["artifacts"][0]["parts"], left_out), (&parts, vec![]));
+    assert!(written["task"]["artifacts"][0]["artifactId"].is_string());
+
+    let bare = json!({ "kind": "status-update", "taskId": "t", "contextId": "c", "status": { "state": "working" }, "final": false });
+    assert_eq!(reply(Method::Stream, NEW, OLD, &bare), (bare.clone(), vec![]));
+    assert_eq!(reply(Method::Stream, NEW, NEW_REST, &bare), (update("TASK_STATE_WORKING"), vec![]));
+}

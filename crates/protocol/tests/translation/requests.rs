@@ -163,6 +163,7 @@ fn a_file_that_the_python_sdk_encoded_twice_arrives_as_it_was() {
 #[test]
 fn each_flavor_is_told_in_its_own_way_whether_to_wait() {
     assert_eq!(configured(json!({})).to(OLD_REST).params()["configuration"], json!({ "blocking": true }));
+    assert_eq!(old_send(json!([])).to(OLD_GRPC).params()["configuration"], json!({ "blocking": true }));
     let at_once = configured(json!({ "returnImmediately": true })).to(OLD).params();
     assert_eq!(at_once["configuration"], json!({ "blocking": false, "acceptedOutputModes": [] }));
     for (dialect, returns) in [(OLD, false), (OLD_GRPC, true)] {
@@ -249,4 +250,11 @@ fn a_send_is_untagged_only_without_any_kind() {
             .read(|call, _| is_untagged(call))
     );
     assert!(!configured(json!({})).read(|call, _| is_untagged(call)));
+}
+
+#[test]
+fn the_agent_never_gets_a_null_id() {
+    let mut request = Request::new(OLD, Method::Get, json!({}));
+    request.sent.body = r#"{"jsonrpc":"2.0","id":null,"method":"tasks/get","params":{"id":"t"}}"#.into();
+    assert_eq!(parse(&request.to(NEW).sent.body)["id"], 1);
 }

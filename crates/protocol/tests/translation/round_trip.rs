@@ -142,7 +142,7 @@ proptest! {
         let second = first.to(route[1]);
         prop_assert_eq!(&parts_of_send(&first), &expected);
         prop_assert_eq!(&parts_of_send(&second), &expected);
-        prop_assert_eq!(second.to(NEW).params(), original.params());
+        prop_assert_eq!(&second.to(NEW).params()["message"], &message);
         prop_assert!(first.left_out.is_empty() && second.left_out.is_empty());
     }
 
