@@ -56,7 +56,7 @@ fn an_event_that_cannot_be_read_ends_the_stream_with_an_error() {
     for dialect in [RPC, REST, RPC_03, REST_03, RPC_01, PLAIN] {
         let feed = gate.agent.will_feed();
         feed.event(started());
-        feed.write(Piece::Bytes(b"data: Traceback\n\n".to_vec()));
+        feed.write(Piece::Bytes(b"data: {\"result\": Traceback\n\n".to_vec()));
         feed.event(notes("after"));
         let reply = gate.alice().via(dialect).stream().finish();
         assert_eq!(reply.is(INVALID_REPLY).results.len(), 1);

@@ -35,6 +35,7 @@ fn written(card: &Card, layout: Option<Layout>) -> Value {
         dialects: &dialects,
         capabilities: card.capabilities,
         skills: &card.skills.iter().collect::<Vec<_>>(),
+        omits_requirements: false,
         security: &Security {
             requirements: vec![vec![Scheme::Bearer, Scheme::MutualTls], vec![Scheme::ApiKey]],
         },

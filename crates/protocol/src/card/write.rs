@@ -24,6 +24,8 @@ pub struct View<'a> {
     pub skills: &'a [&'a Skill],
     /// The gateway's security schemes.
     pub security: &'a Security,
+    /// Leaves out `securityRequirements`, which the Go SDK cannot read in the specification's form.
+    pub omits_requirements: bool,
 }
 
 /// Which version's fields a card has.
@@ -124,7 +126,10 @@ impl Card {
             ("capabilities", Some(capabilities)),
             ("supportsAuthenticatedExtendedCard", (old && view.capabilities.extended).then_some(true.into())),
             ("securitySchemes", (!oldest).then(|| security.schemes(layout != Layout::Old, flat))),
-            ("securityRequirements", current.then(|| security.wrapped_requirements())),
+            (
+                "securityRequirements",
+                (current && !view.omits_requirements).then(|| security.wrapped_requirements()),
+            ),
             (
                 "security",
                 old.then(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use gate_identity::SigningKeys;
 use gate_policy::{Agent, Caller, Permit, Policy};
-use gate_protocol::card::{Capabilities, Card, Layout};
+use gate_protocol::card::{Capabilities, Card, Layout, Scheme};
 use gate_protocol::{Binding, Dialect, Operation, Reason, Refusal, Version};
 use gate_sanitize::Cleaner;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LAST_MODIFIED, VARY};
@@ -71,7 +71,10 @@ impl Cards<'_> {
         let known = upstream.card().await?;
         let card = upstream.verify_extended(&known, source, cleaner)?;
         let view = self.view(caller, agent, permit, &known, &card)?;
-        Ok(view.sign(self.policy, self.keys, agent, &card, Layout::extended(dialect))?.to_string())
+        // A gRPC message has no room for the other version's fields.
+        let is_hybrid = agent.translate && dialect.binding != Binding::Grpc;
+        let layout = if is_hybrid { Layout::Hybrid } else { Layout::extended(dialect) };
+        Ok(view.sign(self.policy, self.keys, agent, &card, layout)?.to_string())
     }
 
     /// Answers `GET /agents` with the cards that `caller` may read, in the order of the agents' names. Each `tag` in `query` must be on a skill
@@ -124,7 +127,7 @@ impl Cards<'_> {
         let routed = |dialect: &Dialect| {
             *dialect != Dialect::new(Version::V0_3, Binding::Grpc) || agent.host.is_some() || alone()
         };
-        let dialects: Vec<_> = known.dialects().filter(routed).collect();
+        let dialects: Vec<_> = known.offered().iter().copied().filter(routed).collect();
         if dialects.is_empty() {
             return Err(Reason::AgentUnreachable
                 .because("the agent serves only 0.3 gRPC, and needs a `host` of its own"));
@@ -145,9 +148,20 @@ impl Cards<'_> {
         Ok(CardView {
             dialects,
             capabilities,
+            first_scheme: scheme_of(caller),
+            omits_requirements: caller.omits_security_requirements(),
             shows_name: shown(&card.name),
             skills: skills.map(|(place, _)| place).collect(),
         })
+    }
+}
+
+/// The kind of credential that names the caller.
+fn scheme_of(caller: &Caller) -> Scheme {
+    match (caller.token(), caller.principal().certificate_name()) {
+        (Some(_), _) => Scheme::Bearer,
+        (None, Some(_)) => Scheme::MutualTls,
+        (None, None) => Scheme::ApiKey,
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gate_policy::{Agent, Caller, Limits};
-use gate_protocol::{Answer, Binding, Call, Dialect, Method, Outgoing, Reason, Refusal, ReplyFormat, grpc};
+use gate_protocol::{
+    Answer, Binding, Call, Dialect, Method, Outgoing, Reason, Refusal, Repair, ReplyFormat, Version, grpc,
+};
 use gate_state::{Key, Store};
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, TE};
 use http::request::Parts;
@@ -14,9 +16,9 @@ use http_body_util::Full;
 use super::ids::Sealer;
 use crate::agents::credentials::OnBehalf;
 use crate::agents::response::{AgentResponse, UnaryBody};
-use crate::agents::{AgentRequest, Endpoint, KnownCard, Placement, Upstream};
+use crate::agents::{AgentRequest, KnownCard, Placement, Upstream};
 use crate::gateway::snapshot::Snapshot;
-use crate::headers::{EVENT_STREAM, EXTENSIONS, GRPC, JSON, VERSION};
+use crate::headers::{EVENT_STREAM, EXTENSIONS, GRPC, JSON, VERSION, spell_extensions_both_ways};
 use crate::net::budget::Lease;
 
 /// A caller and an agent, under one snapshot.
@@ -106,12 +108,9 @@ impl AgentClient {
         Key::of(&[self.caller.principal().as_str().as_bytes()])
     }
 
-    pub(super) fn endpoint(&self, dialect: Dialect) -> Result<&Endpoint, Refusal> {
-        self.card.endpoint(dialect).ok_or_else(|| {
-            let (version, binding) = (dialect.version.as_str(), dialect.binding.as_str());
-            Reason::VersionUnsupported
-                .because(format!("the agent does not serve A2A {version} over {binding}"))
-        })
+    /// Whether the gateway adapts calls in `dialect` and their replies. It never does for 0.1.
+    pub(super) fn translates(&self, dialect: Dialect) -> bool {
+        self.agent.translate && dialect.version != Version::V0_1
     }
 
     /// Builds a request afresh. Of the caller's headers it gets only those that are listed.
@@ -142,11 +141,14 @@ impl AgentClient {
                 headers.append(name, value.clone());
             }
         }
+        if self.translates(dialect) {
+            spell_extensions_both_ways(headers);
+        }
         Ok(request)
     }
 
     fn uri(&self, format: &ReplyFormat, below: &str) -> Result<Uri, Refusal> {
-        let endpoint = self.endpoint(format.dialect)?;
+        let endpoint = self.card.route(format.dialect)?;
         let unfit = || Reason::InvalidParams.because("the call does not fit in a URL");
         match format.dialect.binding {
             Binding::JsonRpc => Ok(endpoint.uri.clone()),
@@ -165,8 +167,30 @@ impl AgentClient {
         }
     }
 
-    /// Adds the gateway's credentials, sends, and waits for the response's headers.
+    /// Sends what `build` makes, and once more if the agent only wants another final slash.
     pub(super) async fn send(
+        &self,
+        binding: Binding,
+        build: impl Fn() -> Result<AgentRequest, Refusal>,
+        placement: Placement<'_>,
+        timeout: Duration,
+    ) -> Result<AgentResponse, SendError> {
+        let response = self.send_once(binding, build()?, placement, timeout).await?;
+        if !response.is_redirect() {
+            return Ok(response);
+        }
+        let mut request = build()?;
+        let Some(uri) = response.slash_redirect(request.uri(), &self.upstream.addresses()) else {
+            return Ok(response);
+        };
+        *request.uri_mut() = uri;
+        let mut response = Box::pin(self.send_once(binding, request, placement, timeout)).await?;
+        response.repairs.insert(Repair::FinalSlash);
+        Ok(response)
+    }
+
+    /// Adds the gateway's credentials, sends, and waits for the response's headers.
+    async fn send_once(
         &self,
         binding: Binding,
         mut request: AgentRequest,
@@ -204,9 +228,9 @@ impl AgentClient {
         timeout: Duration,
     ) -> Result<(ReplyFormat, AgentResponse), Refusal> {
         let (outgoing, format) =
-            Call::lookup(dialect, task, history, self.endpoint(dialect)?.tenant.as_deref())?;
-        let request = self.request(&format, outgoing)?;
-        let response = self.send(dialect.binding, request, placement, self.agent.timeout.min(timeout)).await;
+            Call::lookup(dialect, task, history, self.card.route(dialect)?.tenant.as_deref())?;
+        let build = || self.request(&format, outgoing.clone());
+        let response = self.send(dialect.binding, build, placement, self.agent.timeout.min(timeout)).await;
         Ok((format, response.map_err(|error| error.refusal)?))
     }
 

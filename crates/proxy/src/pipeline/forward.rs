@@ -7,12 +7,12 @@ use tokio::time::Instant;
 
 use super::agent_client::{AgentClient, SendError};
 use super::ids::Ids;
-use super::reply::{Checked, Delivery, EventStream, Replies, ReplyError, StreamState, TaskIndex, list};
+use super::reply::{Checked, Delivery, EventStream, Replies, ReplyError, StreamState, TaskIndex, Wait, list};
 use super::request::{Job, Outbound, OutboundParts};
 use super::response::{self, Body};
 use super::webhook_change::AgentOutcome;
 use crate::agents::response::AgentResponse;
-use crate::headers::A2A_JSON;
+use crate::headers::{A2A_JSON, spell_extensions_both_ways};
 use crate::net::budget::Lease;
 use crate::net::offload;
 use crate::telemetry::Record;
@@ -30,15 +30,16 @@ pub enum Answered {
 
 /// Has the agent, or for a list the index, answer a call.
 pub async fn forward(call: Outbound, mut lease: Lease, record: &mut Record) -> Result<Answered, ReplyError> {
-    let OutboundParts { job, format, client, permit, ids, slot, started } = *call.into_parts();
+    let OutboundParts { job, translator, wait, client, permit, ids, slot, started } = *call.into_parts();
+    let format = translator.caller();
     lease.expect_reply();
     let (outgoing, change) = match job {
         Job::Send(outgoing, change) => (outgoing, change),
         Job::List(query) => {
             record.forwarded();
             let page =
-                Box::pin(list::page(&client, &format, ids.context(), &query, &mut lease, record)).await?;
-            return whole(response::result(&format, page)?, lease);
+                Box::pin(list::page(&client, &translator, ids.context(), &query, &mut lease, record)).await?;
+            return whole(response::result(format, page)?, lease);
         }
     };
     let (sends, streams) =
@@ -50,10 +51,10 @@ pub async fn forward(call: Outbound, mut lease: Lease, record: &mut Record) -> R
     // A webhook that the gateway has deleted gets no more, whatever the agent says.
     let deleted = change.as_ref().is_some_and(|change| change.has_deleted());
     lease.shrink_to(outgoing.body.len());
-    let mut response = match send(&client, &format, &ids, outgoing, started, record).await {
+    let mut response = match send(&client, &translator.agent, &ids, outgoing, started, record).await {
         Ok(response) => response,
         Err(_) if deleted => {
-            return whole(response::result(&format, Checked::acknowledgement(&format))?, lease);
+            return whole(response::result(format, Checked::acknowledgement(format))?, lease);
         }
         Err(SendError { refusal, maybe_sent }) => {
             if let Some(change) = change {
@@ -70,19 +71,27 @@ pub async fn forward(call: Outbound, mut lease: Lease, record: &mut Record) -> R
     } else {
         Delivery::Answer(permit)
     };
-    let (timeout, headers) = (client.agent.timeout, response.headers_for_caller(&format));
-    let mut replies = Replies::new(client, format, ids, index, delivery, response.origin(), change);
-    if streams && response.is_stream(&replies.format) {
+    let (timeout, mut headers) = (client.agent.timeout, response.headers_for_caller(&translator.agent));
+    if client.translates(format.dialect) {
+        spell_extensions_both_ways(&mut headers);
+    }
+    let mut replies = Replies::new(client, translator, ids, index, delivery, response.origin(), change);
+    if streams && response.is_stream(&replies.translator.agent) {
         record.answered();
         return Ok(Answered::Stream(Box::new(EventStream::new(replies, response, lease)), headers));
     }
     let end = replies.process_whole(&mut response, timeout, &mut lease).await;
     record.answered_at(response.ended);
     let (output, end) = replies.finish(end, record).await;
-    let mut answer = match end {
-        Err(_) if deleted => response::result(&replies.format, Checked::acknowledgement(&replies.format))?,
-        Err(error) => return Err(error.with_headers(headers)),
-        Ok(()) => answer(&replies.format, output, &response)?,
+    let format = replies.translator.caller();
+    let mut answer = match (end, wait.filter(|_| Wait::is_needed(&replies))) {
+        (Err(_), _) if deleted => response::result(format, Checked::acknowledgement(format))?,
+        (Err(error), _) => return Err(error.with_headers(headers)),
+        (Ok(()), None) => answer(format, output, &response)?,
+        (Ok(()), Some(wait)) => {
+            let stopped = wait.until_stopped(&replies, output, started + timeout, &mut lease, record);
+            answer(format, Box::pin(stopped).await?, &response)?
+        }
     };
     answer.headers_mut().extend(headers);
     whole(answer, lease)
@@ -96,24 +105,28 @@ async fn send(
     started: Instant,
     record: &mut Record,
 ) -> Result<AgentResponse, SendError> {
-    let (mut request, from_caller) = (client.request(format, outgoing)?, client.headers());
-    record.propagate(from_caller, request.headers_mut());
+    let (binding, from_caller) = (format.dialect.binding, client.headers());
     // On a call that names no task, this could make an agent replay someone else's stream.
     let resumed = from_caller.get(LAST_EVENT_ID).filter(|id| ids.task().is_some() && id.to_str().is_ok());
-    request.headers_mut().extend(resumed.map(|id| (LAST_EVENT_ID, id.clone())));
-    let (binding, mut timeout) = (format.dialect.binding, client.agent.timeout);
     // A send that starts a task is awaited past its caller's deadline, so that the task is listed.
     let starts_task = format.method.is_some_and(Method::sends) && ids.task().is_none();
-    if binding == Binding::Grpc
-        && !starts_task
-        && let Some(deadline) = from_caller.get(GRPC_TIMEOUT).and_then(grpc::parse_timeout)
-    {
-        let left = deadline.saturating_sub(started.elapsed());
-        request.headers_mut().insert(GRPC_TIMEOUT, grpc::format_timeout(left));
-        timeout = timeout.min(left);
-    }
+    let deadline =
+        (binding == Binding::Grpc && !starts_task).then(|| from_caller.get(GRPC_TIMEOUT)).flatten();
+    let left =
+        deadline.and_then(grpc::parse_timeout).map(|deadline| deadline.saturating_sub(started.elapsed()));
+    let timeout = left.map_or(client.agent.timeout, |left| left.min(client.agent.timeout));
     record.forwarded();
-    client.send(binding, request, ids.placement(), timeout).await
+    let build = || {
+        let mut request = client.request(format, outgoing.clone())?;
+        let headers = request.headers_mut();
+        record.propagate(from_caller, headers);
+        headers.extend(resumed.map(|id| (LAST_EVENT_ID, id.clone())));
+        headers.extend(left.map(|left| (GRPC_TIMEOUT, grpc::format_timeout(left))));
+        Ok(request)
+    };
+    let response = client.send(binding, build, ids.placement(), timeout).await?;
+    record.repaired |= response.repairs;
+    Ok(response)
 }
 
 /// The response for what passed of an agent's whole `response`.

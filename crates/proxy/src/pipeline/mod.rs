@@ -2,7 +2,8 @@
 //! way to make a response's body.
 //!
 //! [`request`] takes a call through its stages, [`forward`] sends it, [`reply`] checks all that the
-//! agent says, and [`response`] writes the result in the caller's binding.
+//! agent says, and [`response`] writes the result in the caller's binding. Each pipeline ends in
+//! `translator`, so no check knows whether the caller and the agent speak alike.
 //!
 //! The compiler holds a handler to that order. This is a whole call:
 //!
@@ -24,4 +25,5 @@ mod ids;
 pub mod reply;
 pub mod request;
 pub mod response;
+mod translator;
 mod webhook_change;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gate_protocol::{Call, Method, Reason, Refusal, WebhookConfig, WebhookReply};
+use gate_protocol::{Binding, Call, Method, Reason, Refusal, WebhookConfig, WebhookReply};
 use gate_sanitize::Cleaner;
 use gate_state::{BindOutcome, Key, NewWebhook, Registered, Store, Unavailable, Webhook};
 
@@ -50,15 +50,16 @@ enum Effect {
 }
 
 impl WebhookChange {
-    /// Registers, updates or deletes the call's webhook, and points the call at the relay.
+    /// Registers, updates or deletes the call's webhook, and points the call at the relay. `binding` is the agent's.
     pub(super) async fn begin(
         client: &AgentClient,
         call: &mut Call<'_>,
+        binding: Binding,
         ids: &mut Ids,
     ) -> Result<Self, Refusal> {
         let (method, config_id) = (call.method(), call.webhook_id().map(str::to_owned));
         let effect = match (call.webhook().cloned(), &config_id) {
-            (Some(config), _) => register(client, call, ids, config).await?,
+            (Some(config), _) => register(client, call, binding, ids, config).await?,
             (None, Some(config_id)) if method == Method::PushDelete => delete(client, ids, config_id).await?,
             (None, _) => Effect::None,
         };
@@ -170,17 +171,18 @@ impl WebhookChange {
 async fn register(
     client: &AgentClient,
     call: &mut Call<'_>,
+    binding: Binding,
     ids: &mut Ids,
     config: WebhookConfig,
 ) -> Result<Effect, Refusal> {
     webhooks::check_config(&client.caller, &client.agent, &config)?;
     // A notification may come before the reply, and must seal the task as the reply will.
-    let replica = client.upstream.pick_connected(ids.placement(), call.dialect().binding).await?.tag();
+    let replica = client.upstream.pick_connected(ids.placement(), binding).await?.tag();
     ids.place(client.sealer(), replica);
     let (existing, name) = (task_webhooks(client, ids).await?, call.webhook_id());
     let (caller, version) = (client.caller.snapshot(), call.dialect().version);
     let (secret, effect) = match predecessor(client, &existing, name, &config) {
-        Some(known) if known.config == config && known.caller == caller => {
+        Some(known) if known.config == config && known.caller == caller && known.version == version => {
             (known.secret.clone(), Effect::Kept(known.id()))
         }
         Some(known) => {

@@ -17,8 +17,8 @@ use super::Telemetry;
 use super::line::{Line, Shown, hex};
 use super::trace::Trace;
 
-/// A long stream can breach an observed contract in many ways.
-const MAX_OBSERVED: usize = 16;
+/// A long stream can breach an observed contract, or lose fields, in many ways.
+const MAX_NOTES: usize = 16;
 
 /// What a record is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -129,6 +129,8 @@ pub struct Record {
     pub dialect: Option<Dialect>,
     /// The version and binding that the agent was called in. Each is written only if it differs from the caller's.
     pub agent_dialect: Option<Dialect>,
+    /// The names of fields that had no place in the other dialect.
+    untranslated: Vec<String>,
     /// The task's id.
     pub task: Option<String>,
     /// The rule that decided.
@@ -203,6 +205,7 @@ impl Record {
             method: None,
             dialect: None,
             agent_dialect: None,
+            untranslated: Vec::new(),
             task: None,
             rule: None,
             status: None,
@@ -282,11 +285,12 @@ impl Record {
         self.repaired |= notes.repairs;
         self.dropped_parts = self.dropped_parts.saturating_add(notes.dropped_parts);
         self.dropped_members = self.dropped_members.saturating_add(notes.dropped_members);
-        for breach in notes.observed {
-            if self.observed.len() < MAX_OBSERVED && !self.observed.contains(&breach) {
-                self.observed.push(breach);
-            }
-        }
+        add_distinct(&mut self.observed, notes.observed);
+    }
+
+    /// Adds the names of fields that translation left out.
+    pub fn note_untranslated(&mut self, names: Vec<String>) {
+        add_distinct(&mut self.untranslated, names);
     }
 
     /// Writes a stream's opening record, and counts the stream as open until this is dropped.
@@ -353,6 +357,7 @@ impl Record {
                 line.word("agent_binding", agent.binding.as_str());
             }
         }
+        line.texts("untranslated", self.untranslated.iter().map(String::as_str));
         line.text("task", self.task.as_deref());
 
         let outcome = self.outcome();
@@ -376,6 +381,14 @@ impl Record {
         line.count("events", self.events);
         line.count("attempts", self.attempts.into());
         line.text("detail", self.detail.as_deref());
+    }
+}
+
+fn add_distinct(list: &mut Vec<String>, notes: Vec<String>) {
+    for note in notes {
+        if list.len() < MAX_NOTES && !list.contains(&note) {
+            list.push(note);
+        }
     }
 }
 

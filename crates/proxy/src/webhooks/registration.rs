@@ -106,10 +106,9 @@ pub(crate) fn check_config(
         let scheme = authentication.schemes.first().map_or("Bearer", String::as_str);
         Some((AUTHORIZATION, format!("{scheme} {}", authentication.credentials.as_ref()?)))
     });
-    let token =
-        config.token.clone().map(|token| (HeaderName::from_static("x-a2a-notification-token"), token));
+    let tokens = config.token.iter().flat_map(|token| TOKEN_HEADERS.map(|name| (name, token.clone())));
     let mut headers = HeaderMap::new();
-    for (name, value) in token.into_iter().chain(authorization) {
+    for (name, value) in tokens.chain(authorization) {
         let value = HeaderValue::try_from(value)
             .ok()
             .filter(|value| value.to_str().is_ok() && value.len() <= MAX_CREDENTIAL_LENGTH);
@@ -125,6 +124,10 @@ pub(crate) fn check_config(
     }
     Ok(Destination { url, target, headers })
 }
+
+/// Python and JavaScript receivers read the first, and Go and Rust ones the second.
+const TOKEN_HEADERS: [HeaderName; 2] =
+    [HeaderName::from_static("x-a2a-notification-token"), HeaderName::from_static("a2a-notification-token")];
 
 /// Servers commonly refuse longer header lines.
 const MAX_CREDENTIAL_LENGTH: usize = 16 << 10;

@@ -1,5 +1,6 @@
 //! A card that passed its checks, with the policy's overrides applied.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::time::SystemTime;
 
@@ -16,6 +17,13 @@ use super::view::ViewCache;
 
 /// An agent whose extended card fails in ever new ways must not flood the logs.
 const MAX_MENTIONS: usize = 64;
+
+/// What an agent with `translate` is offered in, beside what it serves. Every known client speaks one of these.
+const TRANSLATED: [Dialect; 3] = [
+    Dialect::new(Version::V1_0, Binding::JsonRpc),
+    Dialect::new(Version::V1_0, Binding::Rest),
+    Dialect::new(Version::V0_3, Binding::JsonRpc),
+];
 
 /// What the gateway knows of an agent. It is made anew for each policy and each change of card.
 pub struct KnownCard {
@@ -34,6 +42,7 @@ pub struct KnownCard {
     /// What operators should know about interfaces that are left out.
     pub(super) notes: Vec<String>,
     endpoints: Vec<Endpoint>,
+    offered: Vec<Dialect>,
     pub(crate) views: ViewCache,
     /// Hashes of what has been reported about the extended card.
     mentioned: Mutex<HashSet<blake3::Hash>>,
@@ -85,15 +94,33 @@ impl KnownCard {
             sha256,
             source,
             notes,
+            offered: offered(agent, &endpoints),
             endpoints,
             views: ViewCache::default(),
             mentioned: Mutex::default(),
         })
     }
 
-    /// Whether the agent can be called in `dialect`.
-    pub fn serves(&self, dialect: Dialect) -> bool {
-        self.endpoint(dialect).is_some()
+    /// The dialects that callers may use, the preferred one first.
+    pub fn offered(&self) -> &[Dialect] {
+        &self.offered
+    }
+
+    /// Where a call that came in `dialect` goes: to that dialect if the agent serves it, else to
+    /// another binding of that version, else to the other version.
+    pub fn route(&self, dialect: Dialect) -> Result<&Endpoint, Refusal> {
+        let nearest = || {
+            let usable = self.endpoints.iter().filter(|endpoint| is_translatable(endpoint));
+            // JSON-RPC sorts first, and is the binding that can say the most.
+            usable.min_by_key(|it| (it.dialect.version != dialect.version, it.dialect.binding))
+        };
+        let found = self.endpoint(dialect).or_else(|| nearest().filter(|_| self.offered.contains(&dialect)));
+        found.ok_or_else(|| {
+            let name = |it: &Dialect| format!("{} over {}", it.version.as_str(), it.binding.as_str());
+            let (asked, offered) = (name(&dialect), Vec::from_iter(self.offered.iter().map(name)).join(", "));
+            Reason::VersionUnsupported
+                .because(format!("the agent does not serve A2A {asked}; it serves {offered}"))
+        })
     }
 
     /// Whether the card lists a skill with this id.
@@ -141,6 +168,21 @@ impl Endpoint {
         let uri = Uri::builder().path_and_query(uri).build().ok()?;
         Some(Self { dialect, path, query, uri, tenant: agent.tenant.clone().or(tenant) })
     }
+}
+
+fn offered(agent: &Agent, endpoints: &[Endpoint]) -> Vec<Dialect> {
+    let mut dialects: Vec<_> = endpoints.iter().map(|endpoint| endpoint.dialect).collect();
+    if agent.translate && endpoints.iter().any(is_translatable) {
+        dialects.extend(TRANSLATED);
+        // Some clients look no further than the first interface, and speak only JSON-RPC in 1.0.
+        dialects.sort_unstable_by_key(|dialect| (Reverse(dialect.version), dialect.binding));
+        dialects.dedup();
+    }
+    dialects
+}
+
+fn is_translatable(endpoint: &Endpoint) -> bool {
+    endpoint.dialect.version != Version::V0_1
 }
 
 /// The card's endpoints after `endpoints` and `grpc_url`. A binding that the card lacks is added

@@ -23,6 +23,9 @@ const MAX_CACHED_BYTES: usize = 1 << 20;
 pub(crate) struct CardView {
     pub(crate) dialects: Vec<Dialect>,
     pub(crate) capabilities: Capabilities,
+    /// The caller's own scheme is listed first, since some clients read no other.
+    pub(crate) first_scheme: Scheme,
+    pub(crate) omits_requirements: bool,
     pub(crate) shows_name: bool,
     /// The places of the skills in the agent's card.
     pub(crate) skills: Vec<usize>,
@@ -49,6 +52,8 @@ impl CardView {
     ) -> Result<Value, Refusal> {
         let mount = Url::parse(&agent.public_url).map_err(unavailable)?;
         let port = mount.port_or_known_default().unwrap_or_default();
+        let mut requirements: Vec<_> = policy.credential_sets().iter().map(schemes).collect();
+        requirements.sort_by_key(|needed| !needed.contains(&self.first_scheme));
         let view = View {
             name: if self.shows_name && !card.name.is_empty() { &card.name } else { &agent.name },
             url: &agent.public_url,
@@ -57,7 +62,8 @@ impl CardView {
             dialects: &self.dialects,
             capabilities: self.capabilities,
             skills: &self.skills.iter().filter_map(|place| card.skills.get(*place)).collect::<Vec<_>>(),
-            security: &Security { requirements: policy.credential_sets().iter().map(schemes).collect() },
+            security: &Security { requirements },
+            omits_requirements: self.omits_requirements,
         };
         let mut written = card.write(&view, layout);
         let jwks_url = format!("{}/.well-known/jwks.json", policy.listen.public_url);
@@ -138,9 +144,14 @@ mod tests {
         for (length, kept) in [(100, 8), (MAX_CACHED_BYTES / 3, 2), (2 * MAX_CACHED_BYTES, 1)] {
             let (cache, card) = (ViewCache::default(), json!({ "description": "a".repeat(length) }));
             for skill in 0..8 {
-                let capabilities = Capabilities::default();
-                let view =
-                    CardView { dialects: Vec::new(), capabilities, shows_name: true, skills: vec![skill] };
+                let view = CardView {
+                    dialects: Vec::new(),
+                    capabilities: Capabilities::default(),
+                    first_scheme: Scheme::Bearer,
+                    omits_requirements: false,
+                    shows_name: true,
+                    skills: vec![skill],
+                };
                 cache.get_or_sign(view.clone(), |_| SignedCard::new(&card, SystemTime::now())).unwrap();
                 cache.get_or_sign(view, |_| panic!("signed twice")).unwrap();
             }

@@ -6,8 +6,6 @@ use gate_content::Verdict;
 use gate_content::contract::{Notes, Validation};
 use gate_content::text::{OwnSecrets, Runs, TextChecks};
 use gate_identity::ReplicaTag;
-use gate_policy::Permit;
-use gate_protocol::json::NodeId;
 use gate_protocol::{
     A2aError, Answer, Binding, Envelope, ItemKind, MappedIds, Method, Phase, Reason, Refusal, Reply,
     ReplyFormat, TaskPage, TaskState, Version,
@@ -15,13 +13,14 @@ use gate_protocol::{
 use gate_sanitize::Cleaner;
 
 use super::catch_up;
+use super::delivery::Delivery;
 use super::error::{CheckedError, ReplyError};
 use super::index::TaskIndex;
-use super::stream_state::StreamState;
 use crate::agents::response::{AgentResponse, UnaryBody};
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::Ids;
+use crate::pipeline::translator::Translator;
 use crate::pipeline::webhook_change::{AgentOutcome, WebhookChange};
 use crate::telemetry::Record;
 
@@ -57,20 +56,10 @@ impl Checked {
     }
 }
 
-/// How the replies to one call reach the caller.
-pub(in crate::pipeline) enum Delivery {
-    /// As its one answer. An extended card shows only what the permit allows.
-    Answer(Permit),
-    /// As one task of a list.
-    Listed { with_artifacts: bool },
-    /// As events, of a stream or to a webhook.
-    Events(StreamState),
-}
-
 /// Checks the replies to one call, and keeps what passes until it is taken.
 pub(in crate::pipeline) struct Replies {
     pub(in crate::pipeline) client: AgentClient,
-    pub(in crate::pipeline) format: ReplyFormat,
+    pub(in crate::pipeline) translator: Translator,
     pub(super) ids: Ids,
     pub(super) index: TaskIndex,
     pub(super) delivery: Delivery,
@@ -79,7 +68,7 @@ pub(in crate::pipeline) struct Replies {
     /// A change of webhooks that waits for the agent to accept it.
     change: Option<Box<WebhookChange>>,
     text: TextChecks,
-    notes: Notes,
+    pub(super) notes: Notes,
     /// Why something was left out without failing the call.
     left_out: Option<String>,
     output: Vec<Checked>,
@@ -90,7 +79,7 @@ impl Replies {
     /// `secrets` are those that the agent was sent. It is boxed because a future holds a copy of each argument that it passes on.
     pub(in crate::pipeline) fn new(
         client: AgentClient,
-        format: ReplyFormat,
+        translator: Translator,
         mut ids: Ids,
         index: TaskIndex,
         delivery: Delivery,
@@ -103,7 +92,7 @@ impl Replies {
         let (notes, left_out, output, output_size) = Default::default();
         Box::new(Self {
             client,
-            format,
+            translator,
             ids,
             index,
             delivery,
@@ -124,11 +113,13 @@ impl Replies {
         timeout: Duration,
         lease: &mut Lease,
     ) -> Result<(), ReplyError> {
-        match response.read(&self.format, self.client.limits(), timeout, lease).await? {
+        match response.read(&self.translator.agent, self.client.limits(), timeout, lease).await? {
             UnaryBody::Error(error) => Err(Box::pin(self.process_error(error)).await),
             // The JS SDK answers a delete with 204, which the Python client cannot read.
-            UnaryBody::Json(json) if json.is_empty() && self.format.method == Some(Method::PushDelete) => {
-                self.push(Checked::acknowledgement(&self.format));
+            UnaryBody::Json(json)
+                if json.is_empty() && self.translator.agent.method == Some(Method::PushDelete) =>
+            {
+                self.push(Checked::acknowledgement(self.translator.caller()));
                 Ok(())
             }
             UnaryBody::Json(json) => self.process(&json, lease).await,
@@ -137,11 +128,12 @@ impl Replies {
 
     /// Checks one answer or event.
     pub(super) async fn process(&mut self, json: &[u8], lease: &mut Lease) -> Result<(), ReplyError> {
-        let envelope = match Answer::parse(&self.format, json, self.client.limits().json())? {
+        let envelope = match Answer::parse(&self.translator.agent, json, self.client.limits().json())? {
             Answer::Result(envelope) => envelope,
             Answer::Error(error) => return Err(Box::pin(self.process_error(error)).await),
         };
-        match self.format.method {
+        self.notes.repairs |= envelope.repairs();
+        match self.translator.agent.method {
             Some(Method::Send | Method::Stream | Method::Subscribe | Method::Get | Method::Cancel) => {
                 Ok(self.check_item(envelope.into_reply()?, lease).await?)
             }
@@ -151,6 +143,7 @@ impl Replies {
 
     /// Every check on a task, a message or an event, in order.
     async fn check_item(&mut self, mut reply: Reply<'_>, lease: &mut Lease) -> Result<(), Refusal> {
+        self.notes.repairs |= reply.repairs;
         // These come first, so that the task is listed even if its reply is then refused.
         self.ids.learn(self.client.sealer(), self.client.store(), &reply).await?;
         self.index.observe(&reply);
@@ -168,8 +161,11 @@ impl Replies {
 
     /// Leaves out what the caller may not see, and reads the rest of the text. Earlier text that this decides goes on first.
     fn check_text(&mut self, reply: &mut Reply<'_>) -> Result<Verdict, Refusal> {
-        if let Delivery::Listed { with_artifacts: false } = self.delivery {
+        if let Delivery::Listed { with_artifacts: false, .. } = self.delivery {
             reply.hide_artifacts();
+        }
+        if let Delivery::Listed { with_history: false, .. } = self.delivery {
+            reply.hide_history();
         }
         let exposure = self.client.caller.exposure(&self.client.agent);
         validation(&self.client, &mut self.text, &mut self.notes).hide(reply, exposure);
@@ -177,11 +173,11 @@ impl Replies {
             return self.text.whole(reply).map(|()| Verdict::Relay);
         };
         let mut released = Vec::new();
-        let verdict = state.runs.read(reply, &self.format, &mut self.text, &mut released)?;
+        let verdict = state.runs.read(reply, &self.translator.agent, &mut self.text, &mut released)?;
         self.pass_released(released).map(|()| verdict)
     }
 
-    /// Applies the contracts, and puts in the caller's ids.
+    /// Applies the contracts, puts in the caller's ids, and writes the result in its dialect.
     fn validate_and_seal(&mut self, reply: &mut Reply<'_>) -> Result<(), Refusal> {
         let earlier = match &mut self.delivery {
             Delivery::Events(state) => Some(&mut state.assemblies),
@@ -194,8 +190,12 @@ impl Replies {
             (Verdict::Withhold, _) => {
                 Err(Reason::ReplyContract.because("nothing of the direct message may be relayed"))
             }
-            (Verdict::Relay, Delivery::Listed { .. }) => self.approve(reply.item_json()),
-            (Verdict::Relay, _) => self.approve(reply.doc.to_bytes(NodeId::ROOT)),
+            (Verdict::Relay, Delivery::Listed { .. }) => {
+                self.translator.listed(reply).and_then(|json| self.approve(json))
+            }
+            (Verdict::Relay, _) => {
+                self.translator.reply(reply)?.into_iter().try_for_each(|json| self.approve(json))
+            }
         }
     }
 
@@ -214,7 +214,7 @@ impl Replies {
     /// Takes events whose text has been read through the remaining checks.
     fn pass_released(&mut self, events: Vec<Vec<u8>>) -> Result<(), Refusal> {
         for json in events {
-            self.validate_and_seal(&mut catch_up::parse(&self.client, &self.format, &json)?)?;
+            self.validate_and_seal(&mut catch_up::parse(&self.client, &self.translator.agent, &json)?)?;
         }
         Ok(())
     }
@@ -222,21 +222,27 @@ impl Replies {
     /// Finishes the task's artifacts, before the caller is told that it is in `state`.
     async fn complete_artifacts(&mut self, task_state: TaskState, lease: &mut Lease) -> Result<(), Refusal> {
         let Delivery::Events(state) = &self.delivery else { return Ok(()) };
-        self.pass_released(catch_up::closing_events(state, &self.format, &self.ids, task_state))?;
+        self.pass_released(catch_up::closing_events(state, &self.translator.agent, &self.ids, task_state))?;
         let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
-        let missed =
-            match catch_up::missed_events(state, &self.client, &self.format, &self.ids, task_state, lease)
-                .await
-            {
-                // An agent never repeats a notification, so the status must go on without them.
-                Err(refusal) if state.is_pushed() => {
-                    self.left_out = Some(format!("artifacts could not be fetched: {refusal}"));
-                    Vec::new()
-                }
-                missed => missed?,
-            };
+        let missed = match catch_up::missed_events(
+            state,
+            &self.client,
+            &self.translator.agent,
+            &self.ids,
+            task_state,
+            lease,
+        )
+        .await
+        {
+            // An agent never repeats a notification, so the status must go on without them.
+            Err(refusal) if state.is_pushed() => {
+                self.left_out = Some(format!("artifacts could not be fetched: {refusal}"));
+                Vec::new()
+            }
+            missed => missed?,
+        };
         for json in missed {
-            let mut reply = catch_up::parse(&self.client, &self.format, &json)?;
+            let mut reply = catch_up::parse(&self.client, &self.translator.agent, &json)?;
             if self.check_text(&mut reply)? == Verdict::Relay {
                 self.validate_and_seal(&mut reply)?;
             }
@@ -252,29 +258,26 @@ impl Replies {
         lease: &mut Lease,
     ) -> Result<(), Refusal> {
         let (client, cleaner) = (&self.client, &mut self.text.cleaner);
-        match (self.format.method, &self.delivery, &mut self.change) {
+        match (self.translator.agent.method, &self.delivery, &mut self.change) {
             (Some(Method::List), ..) => self.check_page(envelope.into_page()?, lease).await,
             (Some(Method::ExtendedCard), Delivery::Answer(permit), _) => {
-                let (cards, source) = (client.snapshot.cards(), envelope.into_json()?);
-                let card = cards.extended(
-                    &client.caller,
-                    &client.agent,
-                    permit,
-                    self.format.dialect,
-                    &source,
-                    cleaner,
-                );
-                let answer = self.format.result(card.await?.into_bytes());
+                let (cards, source, format) =
+                    (client.snapshot.cards(), envelope.into_json()?, self.translator.caller());
+                let card =
+                    cards.extended(&client.caller, &client.agent, permit, format.dialect, &source, cleaner);
+                let answer = format.result(card.await?.into_bytes());
                 self.approve(answer)
             }
             (Some(Method::PushDelete), ..) => {
-                self.push(Checked::acknowledgement(&self.format));
+                self.push(Checked::acknowledgement(self.translator.caller()));
                 Ok(())
             }
             (Some(Method::PushCreate | Method::PushGet | Method::PushList), _, Some(change)) => {
                 // The caller's own token is put back, and may be one that the agent was sent. So the agent's bytes are searched instead.
                 self.text.secrets.check(json)?;
-                let mut json = change.restore(client, &self.ids, envelope.into_webhooks()?, cleaner).await?;
+                let json = change.restore(client, &self.ids, envelope.into_webhooks()?, cleaner).await?;
+                let task = self.ids.mapped.task.as_ref().map_or("", |task| &task.public);
+                let mut json = self.translator.webhooks(json, task, client.limits().json())?;
                 gate_content::text::mask_relay_secrets(&mut json);
                 self.push(Checked { json, event_id: None });
                 Ok(())
@@ -288,12 +291,13 @@ impl Replies {
 
     /// The agent's own list, under `ownership: agent`. One failing task never fails a list.
     async fn check_page(&mut self, mut page: TaskPage, lease: &mut Lease) -> Result<(), Refusal> {
-        let bare = ReplyFormat::bare_task(self.format.dialect);
+        let bare = ReplyFormat::bare_task(self.translator.agent.dialect);
         for json in std::mem::take(&mut page.tasks) {
             let checked = async {
                 let reply = catch_up::parse(&self.client, &bare, &json)?;
                 // The agent has already left out artifacts that were not asked for.
-                self.delivery = Delivery::Listed { with_artifacts: !reply.item.artifacts.is_empty() };
+                self.delivery =
+                    Delivery::Listed { with_artifacts: !reply.item.artifacts.is_empty(), with_history: true };
                 self.check_item(reply, lease).await
             };
             match checked.await {
@@ -303,14 +307,15 @@ impl Replies {
             }
             self.ids.mapped = MappedIds::default();
         }
-        let page = Checked::page(&self.format, page, self.output.drain(..));
+        let page = Checked::page(self.translator.caller(), page, self.output.drain(..));
         self.approve(page.json)
     }
 
     /// Checks an error of the agent's own.
-    pub(super) async fn process_error(&mut self, error: A2aError) -> ReplyError {
+    pub(super) async fn process_error(&mut self, mut error: A2aError) -> ReplyError {
+        self.translator.error(&mut error);
         let is_gone = error.is_task_not_found()
-            && matches!(self.format.method, Some(Method::Get | Method::Cancel))
+            && matches!(self.translator.agent.method, Some(Method::Get | Method::Cancel))
             && self.replica.is_some_and(|replica| self.ids.is_held_by(replica));
         if let Some(task) = self.ids.task().filter(|_| is_gone) {
             self.client.store().forget(self.ids.owner_key, task).await;
@@ -325,7 +330,7 @@ impl Replies {
         release: impl FnOnce(&mut Runs, &ReplyFormat, &mut TextChecks) -> Result<Vec<Vec<u8>>, Refusal>,
     ) -> Result<(), Refusal> {
         let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
-        let released = release(&mut state.runs, &self.format, &mut self.text)?;
+        let released = release(&mut state.runs, &self.translator.agent, &mut self.text)?;
         self.pass_released(released)
     }
 
@@ -349,13 +354,14 @@ impl Replies {
     pub(super) async fn flush(&mut self, record: &mut Record) -> Vec<Checked> {
         self.ids.persist_move(self.client.sealer(), self.client.store()).await;
         self.index.write(&self.client, &self.ids).await;
-        let sends = self.format.method.is_some_and(Method::sends);
+        let sends = self.translator.agent.method.is_some_and(Method::sends);
         if let Some(change) = self.change.take_if(|_| sends && self.index.has_seen_a_reply()) {
             Box::pin(change.accept_with_send(&self.client, &self.ids, self.index.may_go_on(&self.ids))).await;
         }
         let cleaner = std::mem::replace(&mut self.text.cleaner, Cleaner::new(self.client.agent.unicode));
         record.stripped_out += cleaner.counts();
         record.note(std::mem::take(&mut self.notes));
+        self.translator.audit(record);
         record.detail = self.left_out.take().or(record.detail.take());
         if let (None, Some(task), false) =
             (&record.task, &self.ids.mapped.task, matches!(self.delivery, Delivery::Listed { .. }))

@@ -10,7 +10,8 @@ use gate_protocol::{ListQuery, Phase, Reason, Refusal, ReplyFormat, TaskPage, Ta
 use gate_state::{Cursor, Entry, Key};
 use tokio::time::{Instant, timeout_at};
 
-use super::checks::{Checked, Delivery, Replies};
+use super::checks::{Checked, Replies};
+use super::delivery::Delivery;
 use super::error::ReplyError;
 use super::index::TaskIndex;
 use crate::agents::response::AgentResponse;
@@ -18,6 +19,7 @@ use crate::gateway::store::unavailable;
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::Ids;
+use crate::pipeline::translator::Translator;
 use crate::telemetry::Record;
 
 /// Tasks that are asked of the agent at once.
@@ -32,7 +34,7 @@ const ROWS_AT_ONCE: usize = 1000;
 /// One page of the caller's own tasks, or of those in the agent's `context`.
 pub(in crate::pipeline) async fn page(
     client: &AgentClient,
-    format: &ReplyFormat,
+    translator: &Translator,
     context: Option<&str>,
     query: &ListQuery,
     lease: &mut Lease,
@@ -42,7 +44,7 @@ pub(in crate::pipeline) async fn page(
         client.caller.owners(&client.agent).map(|owner| client.sealer().owner_key(owner)).collect();
     let mut cursor = query.page_token.as_deref().map(|token| open_token(client, token)).transpose()?;
     let deadline = Instant::now() + client.limits().request_timeout;
-    let list = List { client, format, query, deadline };
+    let list = List { client, translator, query, deadline };
     let (mut found, mut rows, mut fetches, mut total) = (Found::default(), 0, 0, None);
     let filtered = query.state.is_some() || query.after.is_some();
     loop {
@@ -82,13 +84,13 @@ pub(in crate::pipeline) async fn page(
         page_size: query.page_size,
         total_size: total.unwrap_or_default().saturating_sub(found.forgotten),
     };
-    Ok(Checked::page(format, page, found.tasks.into_iter().map(|(_, task)| task)))
+    Ok(Checked::page(translator.caller(), page, found.tasks.into_iter().map(|(_, task)| task)))
 }
 
 /// One call for a list.
 struct List<'a> {
     client: &'a AgentClient,
-    format: &'a ReplyFormat,
+    translator: &'a Translator,
     query: &'a ListQuery,
     deadline: Instant,
 }
@@ -179,7 +181,7 @@ impl List<'_> {
 
     /// The replica to ask. One that is ejected or has timed out is not waited for while another is up.
     fn choose(&self, ids: &Ids, found: &mut Found) -> Result<ReplicaTag, Refusal> {
-        let (upstream, binding) = (&self.client.upstream, self.format.dialect.binding);
+        let (upstream, binding) = (&self.client.upstream, self.translator.agent.dialect.binding);
         let replica = upstream.pick(ids.placement(), binding)?;
         if (!replica.is_up(binding) || found.silent.contains(&replica.tag()))
             && upstream.is_up_without(&found.silent, binding)
@@ -196,7 +198,7 @@ impl List<'_> {
         ids: Ids,
         replica: Result<ReplicaTag, Refusal>,
     ) -> (&'e Entry, Ids, Option<ReplicaTag>, Result<(ReplyFormat, AgentResponse), Refusal>) {
-        let (dialect, history) = (self.format.dialect, self.query.history_length);
+        let (dialect, history) = (self.translator.agent.dialect, self.query.history_length);
         let response = match &replica {
             Ok(_) => {
                 self.client
@@ -221,10 +223,12 @@ impl List<'_> {
             Err(refusal) => return Fetched::Failed(refusal),
         };
         let is_held = ids.is_held_by(response.replica);
-        let delivery = Delivery::Listed { with_artifacts: self.query.include_artifacts };
+        // A 0.3 agent reads a length of zero as no limit.
+        let with_history = self.query.history_length != Some(0);
+        let delivery = Delivery::Listed { with_artifacts: self.query.include_artifacts, with_history };
         let mut replies = Replies::new(
             self.client.clone(),
-            format,
+            self.translator.of_listed(format),
             ids,
             TaskIndex::default(),
             delivery,

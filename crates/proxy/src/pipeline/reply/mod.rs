@@ -1,10 +1,11 @@
 //! The checks on all that an agent says. `checks` has them in order, and is the only place that makes a [`Checked`].
 //!
 //! A new check on replies goes into `checks`. Every path here then has it: `stream`, `list`,
-//! `notification`, and a single answer in [`forward`](super::forward).
+//! `notification`, `wait`, and a single answer in [`forward`](super::forward).
 
 mod catch_up;
 mod checks;
+mod delivery;
 mod error;
 mod index;
 pub(super) mod list;
@@ -12,9 +13,11 @@ mod notification;
 mod source;
 mod stream;
 mod stream_state;
+mod wait;
 
 pub use checks::Checked;
-pub(super) use checks::{Delivery, Replies};
+pub(super) use checks::Replies;
+pub(super) use delivery::Delivery;
 pub use error::{CheckedError, ReplyError};
 pub(super) use index::TaskIndex;
 pub(crate) use notification::Inbox;
@@ -22,3 +25,4 @@ pub use stream::EventStream;
 pub(crate) use stream::Progress;
 pub(crate) use stream_state::MAX_MESSAGE_WAIT;
 pub(super) use stream_state::StreamState;
+pub(super) use wait::Wait;

@@ -10,7 +10,8 @@ use gate_state::{Enqueued, Intake, Key, Route, Webhook};
 use http::Request;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::checks::{Delivery, Replies};
+use super::checks::Replies;
+use super::delivery::Delivery;
 use super::error::ReplyError;
 use super::index::TaskIndex;
 use super::stream_state::{MAX_MESSAGE_WAIT, StreamState};
@@ -19,6 +20,7 @@ use crate::gateway::store::unavailable;
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::Ids;
+use crate::pipeline::translator::Translator;
 use crate::telemetry::{Event, Record, Telemetry};
 use crate::webhooks::{self, Entitled, Notification, Registration};
 
@@ -100,9 +102,14 @@ impl Inbox {
         let exists = self.registration.task.is_some() || stored.version > 0;
         let state = StreamState::of_webhook(&client.snapshot.secrets, stored.id, &stored.stream, exists);
         let origin = (None, client.snapshot.credentials.held(&client.agent));
+        let version = if client.translates(format.dialect) {
+            self.registration.version
+        } else {
+            format.dialect.version
+        };
         Replies::new(
             client.clone(),
-            format.clone(),
+            Translator::of_notification(format.clone(), version),
             ids,
             TaskIndex::default(),
             Delivery::Events(state),
@@ -125,9 +132,10 @@ impl Inbox {
             }
             Delivery::Answer(_) | Delivery::Listed { .. } => Default::default(),
         };
-        let notifications = output
-            .iter()
-            .map(|checked| Notification { a2a_json: self.a2a_json, json: checked.json() }.store());
+        let a2a_json =
+            self.a2a_json && replies.translator.caller().dialect == replies.translator.agent.dialect;
+        let notifications =
+            output.iter().map(|checked| Notification { a2a_json, json: checked.json() }.store());
         let intake = Intake {
             id,
             task,

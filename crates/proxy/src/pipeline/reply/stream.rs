@@ -6,11 +6,13 @@ use std::task::Poll;
 
 use gate_content::text::Runs;
 use gate_policy::{Agent, Caller};
-use gate_protocol::{Refusal, ReplyFormat};
+use gate_protocol::sse::Event;
+use gate_protocol::{Method, Reason, Refusal, Repair, ReplyFormat};
 use http::HeaderMap;
 use tokio::time::Instant;
 
-use super::checks::{Delivery, Replies};
+use super::checks::Replies;
+use super::delivery::Delivery;
 use super::error::ReplyError;
 use super::source::Source;
 use crate::agents::response::AgentResponse;
@@ -48,7 +50,7 @@ pub(crate) enum Progress {
 impl EventStream {
     pub(in crate::pipeline) fn new(mut replies: Box<Replies>, response: AgentResponse, lease: Lease) -> Self {
         replies.client.copy_headers();
-        let source = Source::new(&replies.format, response, replies.client.limits());
+        let source = Source::new(&replies.translator.agent, response, replies.client.limits());
         Self { replies, source, lease, heard: Instant::now(), waiting_since: None }
     }
 
@@ -57,9 +59,7 @@ impl EventStream {
         loop {
             while let Some(event) = self.source.next_event()? {
                 offload::if_large(event.size()).await;
-                let (event, (before, _)) = (event.decode()?, self.replies.passed());
-                self.replies.process(&event.data, &mut self.lease).await?;
-                event.id.into_iter().for_each(|id| self.replies.label_last(before, id));
+                self.check(event.decode()?).await?;
                 self.charge(0)?;
                 if self.replies.passed().1 >= BATCH {
                     return Ok(Progress::Ready);
@@ -68,6 +68,12 @@ impl EventStream {
             if self.source.has_ended() {
                 return match self.source.error()? {
                     Some(error) => Err(Box::pin(self.replies.process_error(error)).await),
+                    // A stream of only pings or prose would otherwise look like success.
+                    None if self.format().method.is_some_and(Method::sends)
+                        && !self.replies.index.has_seen_a_reply() =>
+                    {
+                        Err(Reason::InvalidReply.because("the stream ended with no event of A2A's").into())
+                    }
                     None => Ok(Progress::Ended),
                 };
             }
@@ -80,6 +86,23 @@ impl EventStream {
                 Poll::Pending => return self.charge(0).map(|()| Progress::Idle).map_err(ReplyError::from),
             }
         }
+    }
+
+    /// Checks one event, or passes over one that is not A2A's.
+    async fn check(&mut self, event: Event) -> Result<(), ReplyError> {
+        let ((before, _), replies) = (self.replies.passed(), &mut self.replies);
+        match replies.process(&event.data, &mut self.lease).await {
+            Err(ReplyError::Refused(_)) if event.is_foreign(replies.client.limits().json()) => {
+                replies.notes.repairs.insert(Repair::ForeignEvent);
+                return Ok(());
+            }
+            checked => checked?,
+        }
+        if event.is_unframed {
+            replies.notes.repairs.insert(Repair::UnframedEvent);
+        }
+        event.id.into_iter().for_each(|id| replies.label_last(before, id));
+        Ok(())
     }
 
     /// Waits until the agent says more. Nothing is lost if this is dropped.
@@ -114,14 +137,14 @@ impl EventStream {
     pub(crate) async fn flush(&mut self, record: &mut Record) -> Result<Option<Body>, Refusal> {
         let events = self.replies.flush(record).await;
         record.events += events.len() as u64;
-        (!events.is_empty()).then(|| response::events(&self.replies.format, &events)).transpose()
+        (!events.is_empty()).then(|| response::events(self.format(), &events)).transpose()
     }
 
     /// The rest of the events, and then the error if the stream ends in one.
     pub(crate) async fn finish(mut self, end: Result<(), ReplyError>, record: &mut Record) -> Body {
         let (events, end) = self.replies.finish(end, record).await;
         record.events += events.len() as u64;
-        let (format, mut error) = (&self.replies.format, end.err());
+        let (format, mut error) = (self.replies.translator.caller(), end.err());
         let body = response::last_events(format, &events, error.as_ref())
             .or_else(|refusal| response::last_events(format, &[], Some(error.insert(refusal.into()))));
         error.into_iter().for_each(|error| error.audit(record));
@@ -130,8 +153,8 @@ impl EventStream {
 
     /// Goes on under a new policy, and so under its contracts, if that still allows the call.
     pub(crate) fn reauthorize(&mut self, snapshot: Arc<Snapshot>) -> Result<(), Refusal> {
-        let Replies { client, ids, format, .. } = &mut *self.replies;
-        reauthorize(client, ids, format.method, snapshot).map(|new| *client = new)
+        let Replies { client, ids, translator, .. } = &mut *self.replies;
+        reauthorize(client, ids, translator.agent.method, snapshot).map(|new| *client = new)
     }
 
     /// When the agent last said anything.
@@ -148,8 +171,9 @@ impl EventStream {
         self.replies.ids.task().is_none() && !self.replies.index.has_seen_a_reply()
     }
 
+    /// How the caller is answered.
     pub(crate) fn format(&self) -> &ReplyFormat {
-        &self.replies.format
+        self.replies.translator.caller()
     }
 
     /// The snapshot under which the stream was last allowed.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gate_identity::{Proven, ReplayMark};
 use gate_policy::{Action, Agent, Buckets, Caller, Per};
-use gate_protocol::{Call, Operation, Reason, Refusal};
+use gate_protocol::{Binding, Call, Operation, Reason, Refusal};
 use gate_state::{
     Admission, Admitted, Bucket, Denied, Key, LimitKind, Quota, ReplayGuard, Slot, SlotRequest,
 };
@@ -21,16 +21,17 @@ use crate::telemetry::Record;
 /// Waiting does not give a task more turns, so a client that retries should do so seldom.
 const RETRY_WHEN_FUTILE: Duration = Duration::from_secs(60);
 
-/// Takes all that an allowed call needs before it is forwarded.
+/// Takes all that an allowed call needs before it is forwarded in `binding`.
 pub(super) async fn admit(
     client: &AgentClient,
     call: &Call<'_>,
+    binding: Binding,
     ids: &mut Ids,
     rates: &mut RateCheck,
     lease: &mut Lease,
     record: &mut Record,
 ) -> Result<Slot, Refusal> {
-    let (limits, sends, binding) = (client.limits(), call.method().sends(), call.dialect().binding);
+    let (limits, sends) = (client.limits(), call.method().sends());
     lease.enter(
         limits,
         &client.agent.name,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gate_policy::{Action, Agent, Caller, Permit, Policy};
-use gate_protocol::{Call, Method, Operation, Reason, Refusal};
+use gate_protocol::{Call, Dialect, Method, Operation, Reason, Refusal};
 
 use crate::gateway::snapshot::Snapshot;
 use crate::pipeline::agent_client::AgentClient;
@@ -65,9 +65,9 @@ pub(super) fn action(
     }
 }
 
-/// Refuses a version, tenant or capability that the agent or its policy lacks.
-pub(super) fn support(client: &AgentClient, call: &Call<'_>) -> Result<(), Refusal> {
-    let (agent, card, endpoint) = (&client.agent, &client.card, client.endpoint(call.dialect())?);
+/// Refuses a version, tenant or capability that the agent or its policy lacks, and gives the dialect to call the agent in.
+pub(super) fn support(client: &AgentClient, call: &Call<'_>) -> Result<Dialect, Refusal> {
+    let (agent, card, endpoint) = (&client.agent, &client.card, client.card.route(call.dialect())?);
     if call
         .tenant()
         .is_some_and(|tenant| tenant != &*agent.name && Some(tenant) != endpoint.tenant.as_deref())
@@ -83,7 +83,7 @@ pub(super) fn support(client: &AgentClient, call: &Call<'_>) -> Result<(), Refus
     if call.concerns_webhooks() && (!card.push || agent.webhooks.is_empty()) {
         return Err(Reason::PushUnsupported.because("the agent's card or its policy has no webhooks"));
     }
-    Ok(())
+    Ok(endpoint.dialect)
 }
 
 /// Authorizes an open stream under a new policy, and gives the client that it goes on with.

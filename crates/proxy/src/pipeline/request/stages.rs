@@ -6,7 +6,7 @@ use bytes::Bytes;
 use gate_content::contract::{Notes, Validation};
 use gate_content::text::clean_call;
 use gate_policy::{Agent, Caller, Permit};
-use gate_protocol::{Call, ListQuery, Outgoing, Refusal, ReplyFormat};
+use gate_protocol::{Call, Dialect, ListQuery, Outgoing, Refusal, ReplyFormat};
 use gate_sanitize::Cleaner;
 use gate_state::Slot;
 use http::request::Parts;
@@ -19,6 +19,8 @@ use crate::gateway::snapshot::Snapshot;
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::{Ids, Reach};
+use crate::pipeline::reply::Wait;
+use crate::pipeline::translator::Translator;
 use crate::pipeline::webhook_change::WebhookChange;
 use crate::telemetry::Record;
 
@@ -43,6 +45,8 @@ pub struct Authorized<'j> {
     call: Call<'j>,
     json: &'j Bytes,
     format: ReplyFormat,
+    /// What the agent will be called in.
+    dialect: Dialect,
     client: AgentClient,
     permit: Permit,
     started: Instant,
@@ -63,7 +67,8 @@ pub struct Outbound(Box<OutboundParts>);
 /// What forwarding needs of an [`Outbound`].
 pub(in crate::pipeline) struct OutboundParts {
     pub(in crate::pipeline) job: Job,
-    pub(in crate::pipeline) format: ReplyFormat,
+    pub(in crate::pipeline) translator: Translator,
+    pub(in crate::pipeline) wait: Option<Wait>,
     pub(in crate::pipeline) client: AgentClient,
     pub(in crate::pipeline) permit: Permit,
     pub(in crate::pipeline) ids: Ids,
@@ -83,6 +88,7 @@ pub(in crate::pipeline) enum Job {
 impl<'j> Parsed<'j> {
     /// Removes hidden characters.
     pub fn clean(mut self, record: &mut Record) -> Result<Cleaned<'j>, Refusal> {
+        record.repaired |= self.call.repairs();
         let mut cleaner = Cleaner::new(self.agent.unicode);
         let cleaned = clean_call(&mut self.call, &mut cleaner);
         record.stripped_in = cleaner.counts();
@@ -93,7 +99,10 @@ impl<'j> Parsed<'j> {
 impl<'j> Cleaned<'j> {
     /// Asks the policy, and then the agent's card.
     pub async fn authorize(self, record: &mut Record) -> Result<Authorized<'j>, Refusal> {
-        let Parsed { call, json, format, head, caller, agent, snapshot, started } = self.0;
+        let Parsed { mut call, json, format, head, caller, agent, snapshot, started } = self.0;
+        if agent.caller_task_ids {
+            call.let_caller_name_task();
+        }
         let permit = authorize::call(&snapshot.policy, &caller, &agent, &call, record)?;
         // The gateway signs for this name, so it must be one that the policy or the card knows.
         let known_skill = |card: &KnownCard| {
@@ -101,8 +110,9 @@ impl<'j> Cleaned<'j> {
             (permit.show_skills().is_some() || card.has_skill(&skill)).then(|| skill.into_owned())
         };
         let client = AgentClient::new(snapshot, agent, caller, head, known_skill).await?;
-        authorize::support(&client, &call)?;
-        Ok(Authorized { call, json, format, client, permit, started })
+        let dialect = authorize::support(&client, &call)?;
+        record.agent_dialect = Some(dialect);
+        Ok(Authorized { call, json, format, dialect, client, permit, started })
     }
 }
 
@@ -124,8 +134,8 @@ impl<'j> Opened<'j> {
         lease: &mut Lease,
         record: &mut Record,
     ) -> Result<Admitted<'j>, Refusal> {
-        let Self(Authorized { call, client, .. }, ids) = &mut self;
-        let slot = admission::admit(client, call, ids, rates, lease, record).await?;
+        let Self(Authorized { call, dialect, client, .. }, ids) = &mut self;
+        let slot = admission::admit(client, call, dialect.binding, ids, rates, lease, record).await?;
         Ok(Admitted(self, slot))
     }
 }
@@ -137,7 +147,7 @@ impl<'j> Admitted<'j> {
         lease: &mut Lease,
         record: &mut Record,
     ) -> Result<Validated<'j>, Refusal> {
-        let Opened(Authorized { call, client, permit, .. }, ids) = &mut self.0;
+        let Opened(Authorized { call, dialect, client, permit, .. }, ids) = &mut self.0;
         let check_skill = |call: &Call<'_>| match call.method().sends() {
             true => permit.check_skill(call.declared_skill().as_deref()),
             false => Ok(()),
@@ -147,7 +157,7 @@ impl<'j> Admitted<'j> {
         let continues = match ids.task().filter(|_| call.method().sends()) {
             // Where every send names a task, only the agent knows whether it exists.
             Some(task) if call.caller_names_task() && contracts.follow_up.is_some() => {
-                Box::pin(client.fetch_task(call.dialect(), task, ids.placement(), lease)).await?.is_some()
+                Box::pin(client.fetch_task(*dialect, task, ids.placement(), lease)).await?.is_some()
             }
             task => task.is_some(),
         };
@@ -164,26 +174,31 @@ impl<'j> Admitted<'j> {
 }
 
 impl Validated<'_> {
-    /// Puts in the agent's own ids, and the relay in place of any webhook.
+    /// Puts in the agent's own ids and the relay in place of any webhook, and writes the call in the agent's dialect.
     pub async fn encode(self, record: &mut Record) -> Result<Outbound, Refusal> {
-        let Admitted(Opened(Authorized { mut call, json, format, client, permit, started }, mut ids), slot) =
-            self.0;
+        let Admitted(Opened(authorized, mut ids), slot) = self.0;
+        let Authorized { mut call, json, format, dialect, client, permit, started } = authorized;
         record.dropped_references = ids.unseal(client.sealer(), &client.caller, &mut call);
         record.any_task = ids.reach == Reach::Foreign;
+        let translates = client.translates(dialect);
+        let wait = translates.then(|| Wait::of(&call)).flatten();
+        let mut translator = Translator::of_call(&call, format, dialect, translates);
         let job = match call.list_query().filter(|_| ids.reach != Reach::LeftToAgent) {
             Some(query) => Job::List(query.clone()),
             None => {
                 let change = match call.concerns_webhooks() {
                     true => {
-                        Some(Box::new(Box::pin(WebhookChange::begin(&client, &mut call, &mut ids)).await?))
+                        let begun = WebhookChange::begin(&client, &mut call, dialect.binding, &mut ids);
+                        Some(Box::new(Box::pin(begun).await?))
                     }
                     false => None,
                 };
-                let outgoing = call.encode(client.endpoint(call.dialect())?.tenant.as_deref())?;
-                Job::Send(outgoing.sharing(json), change)
+                let tenant = client.card.route(dialect)?.tenant.as_deref();
+                Job::Send(translator.request(&mut call, json, tenant)?, change)
             }
         };
-        Ok(Outbound(Box::new(OutboundParts { job, format, client, permit, ids, slot, started })))
+        translator.audit(record);
+        Ok(Outbound(Box::new(OutboundParts { job, translator, wait, client, permit, ids, slot, started })))
     }
 }
 
