@@ -1,4 +1,4 @@
-//! Every protection holds in every version and binding.
+//! Every protection holds in every version and binding, and in every pair of them that is translated.
 
 use crate::harness::*;
 
@@ -13,45 +13,39 @@ const ON_A_TASK: [Method; 8] = [
     Method::PushDelete,
 ];
 
-fn with(method: Method) -> impl Iterator<Item = Dialect> {
-    EVERY.into_iter().filter(move |dialect| offers(*dialect, method))
-}
-
 #[test]
-fn the_agent_is_called_as_the_caller_called() {
-    let gate = Gate::start(json!({}));
+fn the_agent_is_called_in_its_dialect_and_the_caller_answered_in_its_own() {
     let parts = [text("hello"), data(json!({ "unit": "kg" })), file("image/png", b"\x89PNG\0")];
-    for dialect in EVERY {
-        let alice = gate.alice().via(dialect);
+    for (gate, way) in ways(json!({})) {
+        let alice = gate.alice().along(way);
         gate.agent.will(Answer::Task(task("WORKING", &[artifact("copy", &parts)])));
         let reply = alice.send(&parts);
         let (id, sent) = (reply.task()["id"].text(), gate.agent.last());
         assert_eq!(sent.message["parts"], json!(parts));
         assert_eq!(reply.parts(), parts);
 
-        if offers(dialect, Method::PushCreate) {
+        if way.offers(Method::PushCreate) {
             alice.add_webhook(&id, gate.webhook("/hook")).ok();
         }
-        for method in ON_A_TASK.into_iter().filter(|method| offers(dialect, *method)) {
+        for method in ON_A_TASK.into_iter().filter(|method| way.offers(*method)) {
             alice.on_task(method, &id).ok();
             let call = gate.agent.last();
-            assert_eq!((call.dialect, call.method, &call.task), (dialect, method, &sent.task));
+            assert_eq!((call.dialect, call.method, &call.task), (way.agent, method, &sent.task));
         }
     }
 }
 
 #[test]
 fn each_kind_of_credential_is_checked() {
-    let gate = Gate::start_tls(json!({}));
-    let certified = |name| gate.authority.client(Some(&gate.authority.issue(name)));
-    let (ledger, stranger) =
-        (certified("spiffe://example.com/ledger/1"), certified("spiffe://example.com/x"));
-    for dialect in EVERY {
-        let nobody = gate.anonymous().via(dialect);
+    for (gate, way) in ways(over_tls()) {
+        let certified = |name| gate.authority.client(Some(&gate.authority.issue(name)));
+        let (ledger, stranger) =
+            (certified("spiffe://example.com/ledger/1"), certified("spiffe://example.com/x"));
+        let nobody = gate.anonymous().along(way);
         let expired = gate.token(json!({ "exp": 1_000_000 }));
         for bad in [nobody.clone(), nobody.header("x-api-key", key("mallory")), nobody.bearer(&expired)] {
             let reply = gate.refuses(UNAUTHENTICATED, || bad.hello());
-            assert!(dialect.binding == Binding::Grpc || !reply.header("www-authenticate").is_empty());
+            assert!(way.caller.binding == Binding::Grpc || !reply.header("www-authenticate").is_empty());
             gate.refuses(UNAUTHENTICATED, || bad.stream().finish());
             gate.refuses(UNAUTHENTICATED, || bad.get("any"));
         }
@@ -73,25 +67,24 @@ fn each_kind_of_credential_is_checked() {
 
 #[test]
 fn nothing_is_allowed_until_a_rule_allows_it() {
-    let gate =
-        Gate::start(json!({ "rules": [rule("alice", "allow", &["all"]), rule("bob", "allow", &["send"])] }));
-    for dialect in EVERY {
-        let (alice, bob) = (gate.alice().via(dialect), gate.bob().via(dialect));
+    let policy = json!({ "rules": [rule("alice", "allow", &["all"]), rule("bob", "allow", &["send"])] });
+    for (gate, way) in ways(policy) {
+        let (alice, bob) = (gate.alice().along(way), gate.bob().along(way));
         let (hers, his) = (alice.start_task(), bob.start_task());
         bob.stream().finish().ok();
         for method in [Method::Get, Method::Cancel, Method::Subscribe, Method::PushList] {
-            if offers(dialect, method) {
+            if way.offers(method) {
                 gate.refuses(FORBIDDEN, || bob.on_task(method, &his));
                 alice.on_task(method, &hers).ok();
             }
         }
-        for method in [Method::List, Method::ExtendedCard].into_iter().filter(|it| offers(dialect, *it)) {
+        for method in [Method::List, Method::ExtendedCard].into_iter().filter(|it| way.offers(*it)) {
             gate.refuses(FORBIDDEN, || bob.call(method, json!({})));
             alice.call(method, json!({})).ok();
         }
         gate.refuses(FORBIDDEN, || bob.send_with_webhook(gate.webhook("/hook")));
         alice.send_with_webhook(gate.webhook("/hook")).ok();
-        gate.refuses(FORBIDDEN, || gate.staff(json!({})).via(dialect).hello());
+        gate.refuses(FORBIDDEN, || gate.staff(json!({})).along(way).hello());
     }
 }
 
@@ -99,9 +92,8 @@ fn nothing_is_allowed_until_a_rule_allows_it() {
 fn a_deny_on_cancel_beats_an_allow_in_every_spelling() {
     let rules =
         [rule("bob", "deny", &["cancel"]), rule("bob", "allow", &["all"]), rule("alice", "allow", &["all"])];
-    let gate = Gate::start(json!({ "rules": rules }));
-    for dialect in with(Method::Cancel) {
-        let (alice, bob) = (gate.alice().via(dialect), gate.bob().via(dialect));
+    for (gate, way) in ways(json!({ "rules": rules })).filter(|(_, way)| way.offers(Method::Cancel)) {
+        let (alice, bob) = (gate.alice().along(way), gate.bob().along(way));
         let his = bob.start_task();
         let reply = gate.refuses(FORBIDDEN, || bob.on_task(Method::Cancel, &his));
         assert_eq!(gate.record(&reply)["rule"], "bob-deny");
@@ -112,25 +104,25 @@ fn a_deny_on_cancel_beats_an_allow_in_every_spelling() {
 
 #[test]
 fn all_dialects_draw_on_one_rate_limit() {
-    let limit = json!({ "operations": "send", "rate": "1/h", "burst": EVERY.len() });
-    let gate = Gate::start(json!({ "rate_limits": [limit] }));
-    let tasks = EVERY.map(|dialect| gate.alice().via(dialect).start_task());
-    for (dialect, task) in EVERY.into_iter().zip(tasks) {
-        let alice = gate.alice().via(dialect);
-        let reply = gate.refuses(TOO_MANY, || alice.hello());
-        assert!(reply.header("retry-after").parse::<u32>().unwrap() > 0);
-        gate.refuses(TOO_MANY, || alice.stream().finish());
-        alice.get(&task).ok();
-        gate.bob().via(dialect).hello().ok();
+    for (gate, ways) in gates(json!({})) {
+        gate.reload(json!({ "rate_limits": [{ "operations": "send", "rate": "1/h", "burst": ways.len() }] }));
+        let tasks = Vec::from_iter(ways.iter().map(|way| gate.alice().along(*way).start_task()));
+        for (way, task) in ways.into_iter().zip(tasks) {
+            let alice = gate.alice().along(way);
+            let reply = gate.refuses(TOO_MANY, || alice.hello());
+            assert!(reply.header("retry-after").parse::<u32>().unwrap() > 0);
+            gate.refuses(TOO_MANY, || alice.stream().finish());
+            alice.get(&task).ok();
+            gate.bob().along(way).hello().ok();
+        }
     }
 }
 
 #[test]
 fn size_limits_bind_the_caller_and_the_agent() {
-    let gate = Gate::start(json!({ "limits": { "message_size": "8 KiB" } }));
     let (fits, too_large) = ([text(&"a".repeat(7000))], [text(&"a".repeat(8200))]);
-    for dialect in EVERY {
-        let alice = gate.alice().via(dialect);
+    for (gate, way) in ways(json!({ "limits": { "message_size": "8 KiB" } })) {
+        let alice = gate.alice().along(way);
         gate.refuses(TOO_LARGE, || alice.send(&too_large));
         gate.agent.will(Answer::Task(task("COMPLETED", &[artifact("big", &fits)])));
         assert_eq!(alice.send(&fits).parts(), fits);
@@ -143,14 +135,13 @@ fn size_limits_bind_the_caller_and_the_agent() {
 
 #[test]
 fn hidden_text_is_removed_in_both_directions() {
-    let gate = Gate::start(json!({}));
     let parts = |hidden: &str| {
         let word = format!("pay{hidden}ment");
         [text(&word), data(json!({ &word: [&word] })), file("text/plain", &word)]
     };
     let (dirty, clean) = (parts("\u{202E}\u{E0041}\u{200B}"), parts(""));
-    for dialect in EVERY {
-        let alice = gate.alice().via(dialect);
+    for (gate, way) in ways(json!({})) {
+        let alice = gate.alice().along(way);
         gate.agent.will(Answer::Task(task("COMPLETED", &[artifact("re\u{200B}port", &dirty)])));
         let reply = alice.send(&dirty);
         assert_eq!(gate.agent.last().message["parts"], json!(clean));
@@ -169,9 +160,9 @@ fn hidden_text_is_removed_in_both_directions() {
 
 #[test]
 fn the_input_contract_judges_what_callers_send() {
-    let gate = Gate::start(json!({ "agent": { "input": { "schema": "request.json" } } }));
-    for dialect in EVERY {
-        let alice = gate.alice().via(dialect);
+    let policy = json!({ "agent": { "input": { "schema": "request.json" } } });
+    for (gate, way) in ways(policy) {
+        let alice = gate.alice().along(way);
         for bad in [data(json!({ "invoice": "seven" })), text("hello"), file("image/png", "x")] {
             gate.refuses(INVALID_PARAMS, || alice.send(std::slice::from_ref(&bad)));
             gate.refuses(INVALID_PARAMS, || alice.call(Method::Stream, saying(&[bad])));
@@ -183,13 +174,12 @@ fn the_input_contract_judges_what_callers_send() {
 
 #[test]
 fn an_artifact_is_judged_wherever_it_travels() {
-    let gate =
-        Gate::start(json!({ "agent": { "artifacts": [{ "name": "verdict", "schema": "verdict.json" }] } }));
     let (good, bad) = ([data(json!({ "valid": true }))], [data(json!({ "valid": "leaked" }))]);
-    for dialect in EVERY {
-        let alice = gate.alice().via(dialect);
+    let policy = json!({ "agent": { "artifacts": [{ "name": "verdict", "schema": "verdict.json" }] } });
+    for (gate, way) in ways(policy) {
+        let alice = gate.alice().along(way);
         let id = alice.start_task();
-        for method in ON_A_TASK.into_iter().take(5).filter(|method| offers(dialect, *method)) {
+        for method in ON_A_TASK.into_iter().take(5).filter(|method| way.offers(*method)) {
             let answer_with = |parts: &[Value]| {
                 let verdict = artifact("verdict", parts);
                 gate.agent.will(match method {
@@ -208,13 +198,16 @@ fn an_artifact_is_judged_wherever_it_travels() {
 
 #[test]
 fn a_task_made_in_one_binding_is_guarded_in_all_the_others() {
-    let gate = Gate::start(json!({}));
-    for made_in in MODERN {
+    for (gate, made_in) in ways(json!({})).filter(|(_, way)| MODERN.contains(&way.caller)) {
         gate.agent.will(Answer::Task(task("WORKING", &[])));
-        let id = gate.alice().via(made_in).start_task();
+        let id = gate.alice().along(made_in).start_task();
         let unsealed = gate.agent.last().task;
-        for dialect in MODERN {
-            let (alice, bob) = (gate.alice().via(dialect), gate.bob().via(dialect));
+        let to_that_agent = match made_in.is_translated() {
+            true => translated().into_iter().filter(|way| way.agent == made_in.agent).collect(),
+            false => Vec::from(MODERN.map(|dialect| Way { caller: dialect, agent: dialect })),
+        };
+        for way in to_that_agent {
+            let (alice, bob) = (gate.alice().along(way), gate.bob().along(way));
             for method in ON_A_TASK {
                 let foreign = gate.refuses(NOT_FOUND, || bob.on_task(method, &id));
                 let unknown = gate.refuses(NOT_FOUND, || alice.on_task(method, &unsealed));
@@ -253,16 +246,15 @@ fn ids_that_callers_choose_in_0_1_are_theirs_alone() {
 
 #[test]
 fn every_event_carries_the_id_that_the_caller_can_use() {
-    let gate = Gate::start(json!({}));
-    for dialect in EVERY {
-        let alice = gate.alice().via(dialect);
+    for (gate, way) in ways(json!({})) {
+        let alice = gate.alice().along(way);
         let events = vec![started(), chunk(artifact("notes", &[text("a")]), &[]), status("COMPLETED")];
         gate.agent.will(Answer::Events(events));
         let reply = alice.stream().finish();
         let [_, update, end] = &reply.results[..] else { panic!("{reply}") };
         let id = end["statusUpdate"]["taskId"].text();
         assert_eq!(update["artifactUpdate"]["taskId"], id);
-        assert_eq!(end["statusUpdate"]["final"] == true, dialect.version != Version::V1_0);
+        assert_eq!(end["statusUpdate"]["final"] == true, way.caller.version != Version::V1_0);
         assert_lacks(&reply, &format!("\"{}\"", gate.agent.last().task));
         alice.get(&id).ok();
     }
@@ -270,9 +262,8 @@ fn every_event_carries_the_id_that_the_caller_can_use() {
 
 #[test]
 fn a_reply_about_another_task_is_never_sealed() {
-    let gate = Gate::start(json!({}));
-    for dialect in EVERY {
-        let alice = gate.alice().via(dialect);
+    for (gate, way) in ways(json!({})) {
+        let alice = gate.alice().along(way);
         let id = alice.start_task();
         gate.agent.will(Answer::Task(patched(task("WORKING", &[]), json!({ "id": "elsewhere" }))));
         assert_lacks(alice.get(&id).is(INVALID_REPLY), "elsewhere");
@@ -285,13 +276,13 @@ fn a_reply_about_another_task_is_never_sealed() {
 
 #[test]
 fn a_webhook_on_an_unlisted_host_is_refused_inline_and_by_the_create_call() {
-    let (gate, unlisted) = (Gate::start(json!({})), Site::start());
+    let unlisted = Site::start();
     let config = json!({ "id": "hook", "url": unlisted.url() });
-    for dialect in EVERY {
-        let alice = gate.alice().via(dialect);
+    for (gate, way) in ways(json!({})) {
+        let alice = gate.alice().along(way);
         gate.refuses(INVALID_PARAMS, || alice.send_with_webhook(config.clone()));
         alice.send_with_webhook(gate.webhook("/hook")).ok();
-        if offers(dialect, Method::PushCreate) {
+        if way.offers(Method::PushCreate) {
             let id = alice.start_task();
             gate.refuses(INVALID_PARAMS, || alice.add_webhook(&id, config.clone()));
             alice.add_webhook(&id, gate.webhook("/hook")).ok();
@@ -302,13 +293,10 @@ fn a_webhook_on_an_unlisted_host_is_refused_inline_and_by_the_create_call() {
 
 #[test]
 fn notifications_pass_through_the_relay() {
-    let gate = Gate::start(json!({}));
-    let ways = EVERY
-        .map(|dialect| (dialect, true))
-        .into_iter()
-        .chain(with(Method::PushCreate).map(|it| (it, false)));
-    for (row, (dialect, inline)) in ways.enumerate() {
-        let (alice, path) = (gate.alice().via(dialect), format!("/hook/{row}"));
+    let rows = ways(json!({})).flat_map(|row| [(row.clone(), true), (row, false)]);
+    let rows = rows.filter(|((_, way), inline)| *inline || way.offers(Method::PushCreate));
+    for (row, ((gate, way), inline)) in rows.enumerate() {
+        let (alice, path) = (gate.alice().along(way), format!("/hook/{row}"));
         let webhook = gate.webhook(&path);
         gate.agent.will(Answer::Task(task("WORKING", &[])));
         let id =
@@ -320,7 +308,7 @@ fn notifications_pass_through_the_relay() {
         for private in [&gate.hooks.url(), "hook-token", "hook-credential"] {
             assert_lacks(&call.seen, private);
         }
-        for read in [Method::PushGet, Method::PushList].into_iter().filter(|read| offers(dialect, *read)) {
+        for read in [Method::PushGet, Method::PushList].into_iter().filter(|read| way.offers(*read)) {
             let shown = alice.on_task(read, &id).ok();
             assert_has(&shown, &webhook["url"].text());
             assert_lacks(&shown, PUBLIC_URL);
@@ -331,6 +319,7 @@ fn notifications_pass_through_the_relay() {
         let delivered = &gate.hooks.awaits(&path, 1)[0];
         assert_eq!(delivered.header("authorization"), "Bearer hook-credential");
         assert_eq!(delivered.header("x-a2a-notification-token"), "hook-token");
+        assert_eq!(delivered.header("a2a-notification-token"), "hook-token");
         assert_has(delivered, "payment");
         assert_has(delivered, &format!("\"{id}\""));
     }
@@ -338,19 +327,19 @@ fn notifications_pass_through_the_relay() {
 
 #[test]
 fn a_slow_agent_is_reported_in_the_callers_binding() {
-    let gate = Gate::start(json!({ "agent": { "timeout": "100ms" } }));
-    eventually("a prompt answer", || gate.alice().hello().is_ok());
-    let _held = [(); 2 * EVERY.len()].map(|()| gate.agent.will_hold());
-    for dialect in EVERY {
-        gate.alice().via(dialect).hello().is(TIMED_OUT);
+    for (gate, ways) in gates(json!({ "agent": { "timeout": "100ms" } })) {
+        eventually("a prompt answer", || gate.alice().along(ways[0]).hello().is_ok());
+        let _held = Vec::from_iter((0..2 * ways.len()).map(|_| gate.agent.will_hold()));
+        for way in ways {
+            gate.alice().along(way).hello().is(TIMED_OUT);
+        }
     }
 }
 
 #[test]
 fn an_agent_that_hangs_up_is_reported_and_not_asked_again() {
-    let gate = Gate::start(json!({}));
-    for dialect in EVERY {
-        let (alice, before) = (gate.alice().via(dialect), gate.agent.count());
+    for (gate, way) in ways(json!({})) {
+        let (alice, before) = (gate.alice().along(way), gate.agent.count());
         gate.agent.will(Answer::HangUp);
         alice.hello().is(BAD_GATEWAY);
         assert_eq!(gate.agent.count(), before + 1, "a send that arrived was repeated");

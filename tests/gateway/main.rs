@@ -36,5 +36,6 @@ mod side_doors;
 mod state;
 mod streams;
 mod text_runs;
+mod translation;
 mod unicode;
 mod webhooks;

@@ -27,19 +27,40 @@ pub struct Client {
     agent: Option<String>,
     mount: Option<String>,
     http2: bool,
+    /// Its sends ask for an answer at once.
+    polls: bool,
     pub dialect: Dialect,
 }
 
 impl Client {
     pub(super) fn new(address: SocketAddr, tls: Option<Arc<rustls::ClientConfig>>) -> Self {
         let (headers, authority) = (Vec::new(), address.to_string());
-        Self { address, tls, headers, authority, agent: None, mount: None, http2: false, dialect: RPC }
+        Self {
+            address,
+            tls,
+            headers,
+            authority,
+            agent: None,
+            mount: None,
+            http2: false,
+            polls: false,
+            dialect: RPC,
+        }
     }
 
     pub fn via(&self, dialect: Dialect) -> Self {
         // Shown if the test fails, to say which row of its table did.
         println!("in {dialect:?}");
         Self { dialect, ..self.clone() }
+    }
+
+    /// Calls as `way` says. A translating gateway would wait for a running task, so there it asks not to.
+    pub fn along(&self, way: Way) -> Self {
+        if !way.is_translated() {
+            return self.via(way.caller);
+        }
+        println!("to an agent in {:?}", way.agent);
+        Self { polls: true, ..self.via(way.caller).to(&serving(way.agent)) }
     }
 
     /// Calls this agent. The default is `agent`, or `old` in 0.1.
@@ -162,7 +183,12 @@ impl Client {
     pub fn try_open(&self, method: Method, params: Value) -> Result<Stream, Failure> {
         let Dialect { version, binding } = self.dialect;
         let (verb, path) = rest_route(self.dialect, method, &params);
-        let params = spell_params(self.dialect, method, params);
+        let mut params = spell_params(self.dialect, method, params);
+        match (self.polls && method == Method::Send, version) {
+            (true, Version::V1_0) => params["configuration"]["returnImmediately"] = json!(true),
+            (true, _) => params["configuration"]["blocking"] = json!(false),
+            (false, _) => {}
+        }
         let (verb, path, body) = match binding {
             Binding::JsonRpc => ("POST", self.mount(), rpc(method.rpc_name(version).unwrap(), params).into()),
             Binding::Rest if verb == "POST" => (verb, self.mount() + &path, params.to_string().into()),

@@ -34,6 +34,13 @@ pub fn rule(caller: &str, effect: &str, operations: &[&str]) -> Value {
     json!({ "name": format!("{caller}-{effect}"), "callers": caller, "agents": "*", effect: operations })
 }
 
+/// The patch that turns on TLS, with a caller `ledger` that shows a certificate.
+pub fn over_tls() -> Value {
+    let tls = json!({ "cert": "server.pem", "key": "server.key", "client_ca": "ca.pem" });
+    let ledger = json!({ "mtls": { "uri": "spiffe://example.com/ledger/*" } });
+    json!({ "listen": { "tls": tls }, "callers": { "ledger": ledger } })
+}
+
 /// Everything that a gateway needs, before it runs.
 pub struct Setup {
     pub agent: Agent,
@@ -45,6 +52,8 @@ pub struct Setup {
     pub descriptors: Option<u32>,
     /// Whether the gateway takes `authority`, and no other, for the system's.
     pub trusted_by_system: bool,
+    /// Whether the policy has, for each dialect, an agent with `translate` that is [`serving`] only that.
+    translates: bool,
     folder: tempfile::TempDir,
 }
 
@@ -57,6 +66,7 @@ impl Setup {
             authority: Authority::new(),
             descriptors: None,
             trusted_by_system: false,
+            translates: false,
             folder: tempfile::tempdir().unwrap(),
         };
         let closed = |field: &str, schema: Value| {
@@ -102,6 +112,17 @@ impl Setup {
         let (url, hooks) = (self.agent.url(), self.hooks.url());
         let both = take(&mut patch, "agent").unwrap_or(json!({}));
         let both = patched(json!({ "url": url, "webhooks": { "allow": [hooks] } }), both);
+        let below = |path: &str, more| {
+            patched(patched(both.clone(), json!({ "url": format!("{url}/{path}") })), more)
+        };
+        let agents = match self.translates {
+            true => MODERN
+                .map(serving)
+                .iter()
+                .map(|name| (name, below(name, json!({ "translate": true }))))
+                .collect(),
+            false => json!({ "agent": both, "old": below("old", json!({ "protocol": "0.1" })) }),
+        };
         let usual = json!({
             "version": 1,
             "listen": { "address": "127.0.0.1:0", "public_url": PUBLIC_URL },
@@ -115,10 +136,7 @@ impl Setup {
                 "bob": key_holder("bob"),
                 "staff": { "jwt": { "issuer": "corp", "claims": { "groups": "staff" } } },
             },
-            "agents": {
-                "agent": both,
-                "old": patched(both.clone(), json!({ "url": format!("{url}/old"), "protocol": "0.1" })),
-            },
+            "agents": agents,
             "rules": [{ "name": "everyone", "callers": "*", "agents": "*", "allow": "all" }],
         });
         patched(usual, patch)
@@ -223,11 +241,14 @@ impl Gate {
         Setup::new().start(patch)
     }
 
-    /// The same, over TLS, with a caller `ledger` that shows a certificate.
+    /// The same, [`over_tls`].
     pub fn start_tls(patch: Value) -> Self {
-        let tls = json!({ "cert": "server.pem", "key": "server.key", "client_ca": "ca.pem" });
-        let ledger = json!({ "mtls": { "uri": "spiffe://example.com/ledger/*" } });
-        Self::start(patched(json!({ "listen": { "tls": tls }, "callers": { "ledger": ledger } }), patch))
+        Self::start(patched(over_tls(), patch))
+    }
+
+    /// The same, with an agent [`serving`] each dialect in place of the usual two.
+    pub fn start_translating(patch: Value) -> Self {
+        Setup { translates: true, ..Setup::new() }.start(patch)
     }
 
     pub fn anonymous(&self) -> Client {

@@ -9,6 +9,7 @@ mod pki;
 mod reply;
 mod server;
 mod shapes;
+mod ways;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -23,6 +24,7 @@ pub use serde_json::{Value, json};
 pub use server::*;
 pub use shapes::*;
 use tokio::runtime::{Builder, Runtime};
+pub use ways::*;
 
 /// How long anything may take on a busy machine before its test fails.
 pub const PATIENCE: Duration = Duration::from_secs(40);

@@ -263,6 +263,10 @@ async fn serve(memory: Arc<Mutex<Memory>>, seen: Seen) -> io::Result<Outgoing> {
             let card = match (prefix, name) {
                 ("/old", "agent.json") => Raw::json(old_card(&seen.header("host"))),
                 (_, "agent-card.json") if prefix == memory.prefix => Raw::json(&memory.card),
+                (_, "agent-card.json") if let Some(place) = prefix.strip_prefix("/only-") => {
+                    let only = &memory.card["supportedInterfaces"][place.parse::<usize>().unwrap()];
+                    Raw::json(patched(memory.card.clone(), json!({ "supportedInterfaces": [only] })))
+                }
                 _ => Raw::empty(404),
             };
             return Ok(card.into_response());
