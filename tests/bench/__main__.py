@@ -32,6 +32,7 @@ from .suites import (
     resources,
     scale,
     soak,
+    translation,
 )
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -47,6 +48,7 @@ class Suite:
 SUITES = {
     "peers": Suite(peers.run, rounds=5, seconds=2),
     "bindings": Suite(bindings.run),
+    "translation": Suite(translation.run, rounds=5),
     "credentials": Suite(credentials.run),
     "operations": Suite(operations.run),
     "matrix": Suite(matrix.run),

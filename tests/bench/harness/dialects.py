@@ -1,5 +1,8 @@
 """The small call in each version and binding."""
 
+import json
+from dataclasses import replace
+
 from . import messages, protobuf
 from .agent import Reply
 from .loads import HEADERS, Load
@@ -36,16 +39,35 @@ def rest_0_3() -> Load:
     return Load(request, Reply(encode({"task": task})), "= /v1/message:send", "0.3")
 
 
-def json_rpc_0_3() -> Load:
-    def message(current: Json) -> Json:
-        return current | {"kind": "message", "role": "user", "parts": _tagged(current, "kind")}
+def in_0_3(load: Load) -> Load:
+    """A send or a stream in JSON-RPC 1.0, as it is in JSON-RPC 0.3."""
+    streams = load.reply.content_type == "text/event-stream"
+    message = _message_0_3(json.loads(load.request.body)["params"]["message"])
+    body = encode(messages.call("message/stream" if streams else "message/send", {"message": message}))
+    answers = load.reply.body.split(b"data: ")[1:] if streams else [load.reply.body]
+    items = [_item_0_3(json.loads(answer)["result"]) for answer in answers]
+    reply = replace(load.reply, body=messages.events(*items) if streams else encode(messages.result(items[0])))
+    return Load(replace(load.request, body=body, headers=_OLDER_HEADERS), reply, version="0.3")
 
-    task: Json = messages.task() | {"kind": "task"}
-    task["status"]["state"] = "completed"
-    task["artifacts"] = [artifact | {"parts": _tagged(artifact, "kind")} for artifact in task["artifacts"]]
-    task["history"] = [message(said) for said in task["history"]]
-    body = encode(messages.call("message/send", {"message": message(messages.message())}))
-    return Load(Request("", body, _OLDER_HEADERS), Reply(encode(messages.result(task))), version="0.3")
+
+def _message_0_3(current: Json) -> Json:
+    role = current["role"].removeprefix("ROLE_").lower()
+    return current | {"kind": "message", "role": role, "parts": _tagged(current, "kind")}
+
+
+def _item_0_3(result: Json) -> Json:
+    item: Json = result.get("task") or result["statusUpdate"]
+    status = item["status"]
+    status["state"] = status["state"].removeprefix("TASK_STATE_").lower()
+    if "message" in status:
+        status["message"] = _message_0_3(status["message"])
+    for artifact in item.get("artifacts", []):
+        artifact["parts"] = _tagged(artifact, "kind")
+    if "history" in item:
+        item["history"] = [_message_0_3(said) for said in item["history"]]
+    if "task" in result:
+        return item | {"kind": "task"}
+    return item | {"kind": "status-update", "final": status["state"] == "completed"}
 
 
 def json_rpc_0_1() -> Load:

@@ -25,7 +25,7 @@ def run(rig: Rig) -> Iterator[Table]:
     }
     others = {
         "REST 1.0": through_gateway(rig, dialects.rest()),
-        "JSON-RPC 0.3": through_gateway(rig, dialects.json_rpc_0_3()),
+        "JSON-RPC 0.3": through_gateway(rig, dialects.in_0_3(small)),
         "REST 0.3": through_gateway(rig, dialects.rest_0_3()),
         "JSON-RPC 0.1": through_gateway(rig, dialects.json_rpc_0_1()),
     }
