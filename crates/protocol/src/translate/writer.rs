@@ -100,6 +100,16 @@ impl<'a> Writer<'a> {
         write_string(text, self.out);
     }
 
+    /// Writes one of the protocol's own words, which needs no escapes either.
+    #[inline]
+    fn word(&mut self, name: &str, word: &str) {
+        self.key(name);
+        self.raw("\"");
+        self.raw(word);
+        self.raw("\"");
+    }
+
+    #[inline]
     pub(super) fn copy(&mut self, name: &str, node: NodeId) {
         self.key(name);
         self.doc.write(node, self.out);
@@ -119,9 +129,10 @@ impl<'a> Writer<'a> {
     }
 
     /// Says what the object is, in the flavor that wants that.
+    #[inline]
     pub(super) fn tag(&mut self, kind: &str) {
         if self.to == JsonFlavor::V03JsonRpc {
-            self.text("kind", kind);
+            self.word("kind", kind);
         }
     }
 
@@ -242,13 +253,13 @@ impl<'a> Writer<'a> {
             "ROLE_AGENT" | "agent" => ("ROLE_AGENT", "agent"),
             _ => return,
         };
-        self.text(name, if self.to.is_proto() { proto } else { tagged });
+        self.word(name, if self.to.is_proto() { proto } else { tagged });
     }
 
     fn state(&mut self, name: &str, node: NodeId) -> Result<(), Refusal> {
         let state = TaskState::parse(&self.doc.text(node), self.from);
         let state = state.ok_or_else(|| malformed("the task state is unknown"))?;
-        self.text(name, &state.spelling(self.to));
+        self.word(name, &state.spelling(self.to));
         Ok(())
     }
 
