@@ -50,7 +50,7 @@ pub async fn forward(call: Outbound, mut lease: Lease, record: &mut Record) -> R
     }
     // A webhook that the gateway has deleted gets no more, whatever the agent says.
     let deleted = change.as_ref().is_some_and(|change| change.has_deleted());
-    lease.shrink_to(outgoing.body.len());
+    lease.resize(outgoing.body.len())?;
     let mut response = match send(&client, &translator.agent, &ids, outgoing, started, record).await {
         Ok(response) => response,
         Err(_) if deleted => {

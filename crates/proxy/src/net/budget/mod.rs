@@ -157,6 +157,11 @@ impl Lease {
     /// Holds exactly `bytes` from now on. Only growing can fail.
     pub fn resize(&mut self, bytes: usize) -> Result<(), Refusal> {
         self.shrink_to(bytes);
+        self.grow_to(bytes)
+    }
+
+    /// Holds at least `bytes` from now on.
+    pub fn grow_to(&mut self, bytes: usize) -> Result<(), Refusal> {
         if bytes > self.held { self.charge(bytes - self.held) } else { Ok(()) }
     }
 

@@ -122,7 +122,10 @@ impl Replies {
                 self.push(Checked::acknowledgement(self.translator.caller()));
                 Ok(())
             }
-            UnaryBody::Json(json) => self.process(&json, lease).await,
+            // Translation can make a reply several times longer.
+            UnaryBody::Json(json) => {
+                self.process(&json, lease).await.and_then(|()| Ok(lease.grow_to(self.output_size)?))
+            }
         }
     }
 
