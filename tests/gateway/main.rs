@@ -14,6 +14,7 @@ mod contracts;
 mod crashes;
 mod dialects;
 mod fair_shares;
+mod frameworks;
 mod identity;
 mod limits;
 mod lists;
