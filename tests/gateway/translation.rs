@@ -30,14 +30,23 @@ fn a_card_offers_both_versions_with_1_0_first() {
             _ => {}
         }
         let alice = gate.alice().to(&serving(agent));
-        let extended = OFFERED.map(|caller| alice.via(caller).call(Method::ExtendedCard, json!({})).ok());
-        for card in extended.into_iter().chain([alice.card().ok()]) {
-            assert_eq!(interfaces(&card), expected);
-            assert_eq!(card["url"], format!("{PUBLIC_URL}/agents/{}", serving(agent)));
-            assert_eq!([&card["preferredTransport"], &card["protocolVersion"]], ["JSONRPC", "0.3.0"]);
-            let scheme = &card["securitySchemes"]["apiKey"];
-            assert_eq!([&scheme["name"], &scheme["apiKeySecurityScheme"]["name"]], ["X-API-Key"; 2]);
-            assert_eq!(card["security"].items().len(), 2);
+        let card = alice.card().ok();
+        assert_eq!(interfaces(&card), expected);
+        assert_eq!(card["url"], format!("{PUBLIC_URL}/agents/{}", serving(agent)));
+        assert_eq!([&card["preferredTransport"], &card["protocolVersion"]], ["JSONRPC", "0.3.0"]);
+        let scheme = &card["securitySchemes"]["apiKey"];
+        assert_eq!([&scheme["name"], &scheme["apiKeySecurityScheme"]["name"]], ["X-API-Key"; 2]);
+        assert_eq!(card["security"].items().len(), 2);
+
+        // The caller of an extended card has named its version, and a strict one refuses the other's fields.
+        for caller in OFFERED {
+            let extended = alice.via(caller).call(Method::ExtendedCard, json!({})).ok();
+            let (own, other) = if caller == RPC_03 {
+                ("url", "supportedInterfaces")
+            } else {
+                ("supportedInterfaces", "url")
+            };
+            assert_eq!((&extended[own], &extended[other]), (&card[own], &Value::Null));
         }
     }
 }
@@ -159,6 +168,20 @@ fn an_agents_error_has_the_callers_codes() {
         alice.get(&id).is(NOT_FOUND);
         alice.on_task(Method::Subscribe, &id).is(NOT_FOUND);
     }
+}
+
+#[test]
+fn a_0_3_stream_that_opens_with_an_error_is_a_failed_call_in_1_0() {
+    let gate = translating(&[("JSONRPC", "0.3")]);
+    let error = json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32004, "message": "It has ended" } });
+    let (alice, event) = (gate.alice().via(REST), format!("data: {error}\n\n"));
+    gate.agent.will(Answer::Raw(Raw::new(200, "text/event-stream", event.clone())));
+    assert_eq!(alice.stream().finish().is(UNSUPPORTED).status, 400);
+
+    let (feed, stream) = gate.open_stream(&alice);
+    feed.write(Piece::Bytes(event.into()));
+    let reply = stream.finish();
+    assert_eq!((reply.is(UNSUPPORTED).status, reply.results.len()), (200, 1));
 }
 
 #[test]

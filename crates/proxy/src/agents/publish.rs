@@ -71,10 +71,7 @@ impl Cards<'_> {
         let known = upstream.card().await?;
         let card = upstream.verify_extended(&known, source, cleaner)?;
         let view = self.view(caller, agent, permit, &known, &card)?;
-        // A gRPC message has no room for the other version's fields.
-        let is_hybrid = agent.translate && dialect.binding != Binding::Grpc;
-        let layout = if is_hybrid { Layout::Hybrid } else { Layout::extended(dialect) };
-        Ok(view.sign(self.policy, self.keys, agent, &card, layout)?.to_string())
+        Ok(view.sign(self.policy, self.keys, agent, &card, Layout::extended(dialect))?.to_string())
     }
 
     /// Answers `GET /agents` with the cards that `caller` may read, in the order of the agents' names. Each `tag` in `query` must be on a skill

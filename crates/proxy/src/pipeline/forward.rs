@@ -78,7 +78,12 @@ pub async fn forward(call: Outbound, mut lease: Lease, record: &mut Record) -> R
     let mut replies = Replies::new(client, translator, ids, index, delivery, response.origin(), change);
     if streams && response.is_stream(&replies.translator.agent) {
         record.answered();
-        return Ok(Answered::Stream(Box::new(EventStream::new(replies, response, lease)), headers));
+        let is_older = replies.translator.agent.dialect.version < replies.translator.caller().dialect.version;
+        let mut events = Box::new(EventStream::new(replies, response, lease));
+        if is_older && let Err(error) = Box::pin(events.refuse_if_opened_in_error(record)).await {
+            return Err(error.with_headers(headers));
+        }
+        return Ok(Answered::Stream(events, headers));
     }
     let end = replies.process_whole(&mut response, timeout, &mut lease).await;
     record.answered_at(response.ended);

@@ -3,13 +3,14 @@
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use gate_content::text::Runs;
 use gate_policy::{Agent, Caller};
 use gate_protocol::sse::Event;
-use gate_protocol::{Method, Reason, Refusal, Repair, ReplyFormat};
+use gate_protocol::{A2aError, Answer, Method, Reason, Refusal, Repair, ReplyFormat};
 use http::HeaderMap;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::checks::Replies;
 use super::delivery::Delivery;
@@ -26,10 +27,15 @@ use crate::telemetry::Record;
 /// Output is handed over at this size, so a slow reader slows its own agent.
 const BATCH: usize = 64 << 10;
 
+/// An agent that refuses a call does so at once. After this long the caller gets its headers, and any error as an event.
+const MAX_OPENING_WAIT: Duration = Duration::from_secs(1);
+
 /// A stream whose headers have arrived. Events that arrived together leave together.
 pub struct EventStream {
     replies: Box<Replies>,
     source: Source,
+    /// The first event, if it has been looked at but not yet checked.
+    peeked: Option<Event>,
     lease: Lease,
     heard: Instant,
     /// Since when a status message has waited for the text that follows it.
@@ -51,11 +57,49 @@ impl EventStream {
     pub(in crate::pipeline) fn new(mut replies: Box<Replies>, response: AgentResponse, lease: Lease) -> Self {
         replies.client.copy_headers();
         let source = Source::new(&replies.translator.agent, response, replies.client.limits());
-        Self { replies, source, lease, heard: Instant::now(), waiting_since: None }
+        Self { replies, source, peeked: None, lease, heard: Instant::now(), waiting_since: None }
+    }
+
+    /// Fails the call if the stream opens with an error. A 0.3 agent refuses a call in that way, where
+    /// a 1.0 caller expects no stream at all.
+    pub(in crate::pipeline) async fn refuse_if_opened_in_error(
+        &mut self,
+        record: &mut Record,
+    ) -> Result<(), ReplyError> {
+        let opened = match self.peek().await {
+            Ok(None) => return Ok(()),
+            Ok(Some(error)) => self.replies.process_error(error).await,
+            Err(refusal) => refusal.into(),
+        };
+        self.replies.finish(Err(opened), record).await.1
+    }
+
+    /// The error that the first event is, if one comes soon.
+    async fn peek(&mut self) -> Result<Option<A2aError>, Refusal> {
+        let deadline = Instant::now() + MAX_OPENING_WAIT;
+        let event = loop {
+            match self.source.next_event()? {
+                Some(event) => break self.peeked.insert(event.decode()?),
+                None if self.source.has_ended() => return self.source.error(),
+                None => match timeout_at(deadline, self.receive()).await {
+                    Ok(received) => received?,
+                    Err(_late) => return Ok(None),
+                },
+            }
+        };
+        let Replies { client, translator, .. } = &*self.replies;
+        offload::if_large(event.data.len()).await;
+        Ok(match Answer::parse(&translator.agent, &event.data, client.limits().json()) {
+            Ok(Answer::Error(error)) => Some(error),
+            Ok(Answer::Result(_)) | Err(_) => None,
+        })
     }
 
     /// Checks events until there is enough output, or no more input without waiting.
     pub(crate) async fn check_arrived(&mut self) -> Result<Progress, ReplyError> {
+        if let Some(event) = self.peeked.take() {
+            Box::pin(self.check(event)).await?;
+        }
         loop {
             while let Some(event) = self.source.next_event()? {
                 offload::if_large(event.size()).await;
