@@ -8,6 +8,13 @@ use url::Url;
 use super::fields::Fields;
 use crate::{Binding, Dialect, Version};
 
+/// What cards call each binding, in lower case and without punctuation.
+const BINDINGS: [(Binding, &[&str]); 3] = [
+    (Binding::JsonRpc, &["jsonrpc", "jsonrpc2", "jsonrpc20", "jsonrpchttp", "httpjsonrpc"]),
+    (Binding::Rest, &["httpjson", "rest", "httprest", "httpjsonrest"]),
+    (Binding::Grpc, &["grpc"]),
+];
+
 /// What the policy says of the agent whose card is read.
 #[derive(Clone, Copy, Debug)]
 pub struct Site<'a> {
@@ -32,6 +39,9 @@ pub struct Endpoint {
     pub tenant: Option<String>,
     /// Whether the card puts it on another port than the one that served the card.
     pub elsewhere: bool,
+    /// Whether the card may list it only because an SDK added it, so that the agent may not serve it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub doubtful: bool,
 }
 
 impl Endpoint {
@@ -50,6 +60,7 @@ impl Endpoint {
             query: query.map(str::to_owned),
             tenant: None,
             elsewhere: false,
+            doubtful: false,
         }
     }
 }
@@ -70,6 +81,13 @@ pub(super) fn read(card: &Value, site: &Site<'_>) -> Vec<Endpoint> {
     let http_ports = || own().filter(|it| it.dialect.binding != Binding::Grpc).map(|it| port(&it.url));
     let home = http_ports().find(|found| *found == port(site.url)).or_else(|| http_ports().next());
 
+    // For interfaces with no version the Python SDK 1.x adds 0.3's fields, even if its agent speaks only 1.0.
+    let entries = card.items("supportedInterfaces");
+    let is_padded = site.protocol.is_empty()
+        && card.text("protocolVersion") == Some("0.3")
+        && entries.iter().all(|entry| stated_version(entry).is_none())
+        && interfaces.iter().any(|interface| interface.dialect.version == Version::V1_0);
+
     let mut endpoints = Vec::<Endpoint>::new();
     for Interface { dialect, url, tenant } in &interfaces {
         let (path, elsewhere) = match site.below_mount(url) {
@@ -79,6 +97,7 @@ pub(super) fn read(card: &Value, site: &Site<'_>) -> Vec<Endpoint> {
         let endpoint = Endpoint {
             tenant: tenant.filter(|_| dialect.version == Version::V1_0).map(str::to_owned),
             elsewhere,
+            doubtful: is_padded && dialect.version == Version::V0_3,
             ..Endpoint::new(*dialect, &path, url.query())
         };
         match endpoints.iter_mut().find(|earlier| earlier.dialect == *dialect) {
@@ -92,10 +111,11 @@ pub(super) fn read(card: &Value, site: &Site<'_>) -> Vec<Endpoint> {
 
 /// The interfaces in 1.0's list, then those in 0.3's fields.
 pub(super) fn interfaces<'a>(card: &'a Value, base: &Url) -> Vec<Interface<'a>> {
-    let stated = card.text("protocolVersion").and_then(Version::parse);
+    let stated = stated_version(card).flatten();
     let current = card.items("supportedInterfaces").iter().filter_map(|entry| {
-        // The card's own version is that of its `url`. The Python SDK writes 0.3 there for agents that speak only 1.0.
-        let version = entry.text("protocolVersion").map_or(Some(Version::V1_0), Version::parse);
+        // The card's own version is that of its `url`. Only with none can it be meant for the list.
+        let inherited = stated.filter(|_| card.text("url").is_none() || entry.text("transport").is_some());
+        let version = stated_version(entry).unwrap_or(inherited.or(Some(Version::V1_0)));
         let binding = entry.text("protocolBinding").or_else(|| entry.text("transport"));
         interface(entry, version.filter(|version| *version != Version::V0_1)?, binding, base)
     });
@@ -107,15 +127,22 @@ pub(super) fn interfaces<'a>(card: &'a Value, base: &Url) -> Vec<Interface<'a>> 
     current.chain(main).chain(additional).collect()
 }
 
+/// The `protocolVersion`, if there is one, and whether the gateway knows it. Cards also write `v1.0`, `1` and `0.3`, unquoted.
+fn stated_version(object: &Value) -> Option<Option<Version>> {
+    let number = || object.field("protocolVersion")?.as_number().map(ToString::to_string);
+    let text = object.text("protocolVersion").map(str::to_owned).or_else(number)?;
+    Some(Version::parse(&format!("{}.0", text.trim().trim_start_matches(['v', 'V']))))
+}
+
 fn interface<'a>(
     entry: &'a Value,
     version: Version,
     binding: Option<&str>,
     base: &Url,
 ) -> Option<Interface<'a>> {
-    let named = binding.unwrap_or(Binding::JsonRpc.as_str());
-    let mut bindings = [Binding::JsonRpc, Binding::Rest, Binding::Grpc].into_iter();
-    let binding = bindings.find(|binding| binding.as_str().eq_ignore_ascii_case(named))?;
+    let named = binding.unwrap_or(Binding::JsonRpc.as_str()).to_ascii_lowercase();
+    let named = named.replace(|c: char| c.is_ascii_punctuation() || c == ' ', "");
+    let (binding, _) = BINDINGS.into_iter().find(|(_, names)| names.contains(&named.as_str()))?;
     let (url, tenant) = (entry.text("url")?, entry.text("tenant"));
     if has_hidden(url) || tenant.is_some_and(has_hidden) {
         return None;
@@ -126,10 +153,17 @@ fn interface<'a>(
             let authority = url.split_once("://").map_or(url, |(_, rest)| rest.trim_start_matches('/'));
             Url::parse(&format!("http://{authority}"))
         }
+        _ if starts_with_host_and_port(url) => Url::parse(&format!("http://{url}")),
         _ => base.join(url),
     };
     let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
     Some(Interface { dialect: Dialect::new(version, binding), url, tenant })
+}
+
+/// Whether a URL is like `localhost:9000/a2a`, whose host would be read as a scheme.
+fn starts_with_host_and_port(url: &str) -> bool {
+    let authority = url.split('/').next().unwrap_or_default();
+    authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok())
 }
 
 /// Applies the policy's `protocol`. A version that the card lacks is sought where the others are.
