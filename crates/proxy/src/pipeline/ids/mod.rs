@@ -2,6 +2,8 @@
 
 mod affinity;
 
+use std::borrow::Cow;
+
 use gate_identity::{IdKind, ReplicaTag, SecretKeys, Stamp, is_alias, strip_seal};
 use gate_policy::{Agent, Caller, Ownership};
 use gate_protocol::{Call, MappedId, MappedIds, Reason, Refusal, Reply};
@@ -29,6 +31,8 @@ pub(super) struct Ids {
     references: Vec<MappedId>,
     /// Which of `mapped` the caller made up.
     aliased: SmallVec<[IdKind; 2]>,
+    /// The task came from the index, which holds the sealed alias of one that its caller named.
+    from_index: bool,
 }
 
 /// On what ground a call reaches its task.
@@ -57,6 +61,13 @@ impl Sealer<'_> {
         })
     }
 
+    fn alias(self, owner: &str, kind: IdKind, written: &str) -> MappedId {
+        MappedId {
+            upstream: self.keys.alias(owner, &self.agent.name, kind, written),
+            public: written.to_owned(),
+        }
+    }
+
     pub(super) fn owner_key(self, owner: &str) -> Key {
         Key::of(&[owner.as_bytes(), self.agent.name.as_bytes()])
     }
@@ -73,6 +84,7 @@ impl Ids {
             affinity: ReplicaAffinity::default(),
             references: Vec::new(),
             aliased: SmallVec::new(),
+            from_index: false,
         }
     }
 
@@ -91,6 +103,20 @@ impl Ids {
             call.caller_names_task(),
             any_task,
         )
+    }
+
+    /// Checks the seal on a task that the index holds under [`Self::indexed_as`].
+    pub(super) fn open_indexed(sealer: Sealer<'_>, caller: &Caller, shown: &str) -> Option<Self> {
+        let ids = Self::open_ids(sealer, caller, Some(shown), None, false, false).ok()?;
+        Some(Self { from_index: true, ..ids })
+    }
+
+    /// The id under which the index holds `task`. A name of the caller's own has no seal, which a list needs.
+    pub(super) fn indexed_as<'t>(&self, sealer: Sealer<'_>, task: &'t MappedId) -> Cow<'t, str> {
+        match task.public.starts_with(&task.upstream) {
+            true => task.public.as_str().into(),
+            false => self.seal(sealer, IdKind::Task, &task.upstream).public.into(),
+        }
     }
 
     /// [`Self::open`], for ids that come from anywhere.
@@ -132,7 +158,8 @@ impl Ids {
                     ..ids
                 });
             }
-            if !caller_names_task {
+            // A seal that does not open is someone else's, or has lost its key. It must not start a task.
+            if !caller_names_task || (sealer.agent.caller_task_ids && strip_seal(task).is_some()) {
                 return Err(Reason::TaskNotFound.because("the task id has no seal of this caller's"));
             }
             ids.mapped.task = Some(ids.alias(sealer, IdKind::Task, task));
@@ -145,10 +172,7 @@ impl Ids {
 
     fn alias(&mut self, sealer: Sealer<'_>, kind: IdKind, written: &str) -> MappedId {
         self.aliased.push(kind);
-        MappedId {
-            upstream: sealer.keys.alias(&self.owner, &sealer.agent.name, kind, written),
-            public: written.to_owned(),
-        }
+        sealer.alias(&self.owner, kind, written)
     }
 
     fn id(&self, kind: IdKind) -> Option<&MappedId> {
@@ -171,6 +195,11 @@ impl Ids {
     /// Whether the call's only ids are of the caller's making, so that none names a replica.
     pub(super) fn needs_replica(&self) -> bool {
         self.affinity.replica().is_none() && !self.aliased.is_empty()
+    }
+
+    /// The replica of the sealed context in which the caller names a task. A later get has only the name to go by.
+    pub(super) fn replica_of_named_task(&self) -> Option<ReplicaTag> {
+        self.affinity.replica().filter(|_| self.aliased.contains(&IdKind::Task))
     }
 
     /// What the store must remember of the ids that the caller made up. The first alias stored
@@ -208,6 +237,9 @@ impl Ids {
             let own = own
                 .filter(|(owner, ..)| *owner == self.owner && self.reach == Reach::Own)
                 .map(|(_, id, _)| id);
+            let is_name =
+                sealer.agent.caller_task_ids && self.reach == Reach::Own && strip_seal(reference).is_none();
+            let own = own.or_else(|| is_name.then(|| sealer.alias(&self.owner, IdKind::Task, reference)));
             dropped += u32::from(own.is_none());
             let agent = own.as_ref().map(|id| id.upstream.clone());
             self.references.extend(own);
@@ -277,6 +309,12 @@ impl Ids {
         store: &Store,
         reply: &Reply<'_>,
     ) -> Result<(), Refusal> {
+        if let Some(task) =
+            self.mapped.task.as_mut().filter(|task| self.from_index && is_alias(&task.upstream))
+            && let Some(written) = Box::pin(store.written(self.owner_key, &task.upstream)).await
+        {
+            task.public = written;
+        }
         if self.knows(reply) {
             return Ok(());
         }
