@@ -246,7 +246,8 @@ fn failures() -> Vec<(&'static str, Answer, Refused)> {
     let json = |status, body: &'static str| Answer::Raw(Raw::new(status, "application/json", body));
     vec![
         ("hangs up", Answer::HangUp, BAD_GATEWAY),
-        ("an error page", page(500), BAD_GATEWAY),
+        ("an error page", page(500), AGENT_FAILED),
+        ("a proxy's error page", page(502), BAD_GATEWAY),
         ("a proxy's 404", json(404, r#"{"message":"no route: leaked"}"#), BAD_GATEWAY),
         ("a redirect", Answer::Raw(Raw::empty(302).header("location", "/leaked")), BAD_GATEWAY),
         ("refuses our credential", page(401), BAD_GATEWAY),

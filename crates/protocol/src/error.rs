@@ -4,7 +4,7 @@ use gate_sanitize::Cleaner;
 use http::StatusCode;
 use serde_json::{Map, Value, json};
 
-use crate::decode::malformed;
+use crate::decode::{is_same_word, malformed};
 use crate::json::{Document, JsonLimits, clean_document};
 use crate::{Reason, Refusal, Version};
 
@@ -72,6 +72,9 @@ pub(crate) const WITHHELD_TEXT: &str = "The agent reported an error";
 const TRACE_MARKS: [&str; 5] =
     ["Traceback (most recent call last)", "\n  File \"", "\n    at ", "\n\tat ", "\ngoroutine "];
 
+/// The members in which frameworks put a trace, perhaps as a list of frames that has none of those marks.
+const TRACE_KEYS: [&str; 3] = ["stack", "stackTrace", "traceback"];
+
 /// An error is a few lines; a larger one is a dump of something else.
 const MAX_ERROR_SIZE: usize = 64 * 1024;
 
@@ -127,11 +130,15 @@ impl A2aError {
             400 | 415 | 422 => 3,
             404 => 5,
             409 => 9,
-            501 => 12,
+            405 | 501 => 12,
+            429 => 8,
             _ => 13,
         });
         let details = error.remove("details").filter(Value::is_array);
         let mut read = Self::of_agent(http, grpc as u8, &error, details)?;
+        if http == StatusCode::TOO_MANY_REQUESTS && read.code == INTERNAL_ERROR {
+            (read.code, read.of_transport) = (Reason::AgentRateLimited.wire().json_rpc.into(), true);
+        }
         // The JS SDK's 0.3 server gives the JSON-RPC code in REST too.
         read.code = code.filter(|code| code.is_negative()).unwrap_or(read.code);
         let in_domain = |detail: &Value| detail.get("domain").is_some_and(|domain| domain == ERROR_DOMAIN);
@@ -176,14 +183,11 @@ impl A2aError {
     /// Removes hidden characters and anything like a stack trace.
     pub fn clean(&mut self, cleaner: &mut Cleaner) -> Result<(), Refusal> {
         // Validation errors run to several lines too, and are the caller's to read.
-        let mut has_trace = self.message.trim().contains('\n') && self.code != INVALID_PARAMS;
-        self.rewrite(&mut |text| {
-            has_trace |= has_stack_trace(text);
-            text.to_owned()
-        });
-        if has_trace {
+        let is_long = self.message.trim().contains('\n') && self.code != INVALID_PARAMS;
+        if is_long || has_stack_trace(&self.message) {
             self.withhold_text();
         }
+        self.details.take_if(|details| !remove_traces(details));
         if self.code == INTERNAL_ERROR {
             self.details = None;
         }
@@ -236,6 +240,26 @@ impl A2aError {
 /// Whether `text` holds something like a stack trace.
 pub fn has_stack_trace(text: &str) -> bool {
     TRACE_MARKS.iter().any(|mark| text.contains(mark))
+}
+
+/// Takes the stack traces out of `value`, and says whether the rest is to be kept.
+fn remove_traces(value: &mut Value) -> bool {
+    match value {
+        Value::String(text) => !has_stack_trace(text),
+        // A trace that is cut into lines has its mark in only one of them.
+        Value::Array(items) if items.iter().filter_map(Value::as_str).any(has_stack_trace) => false,
+        Value::Array(items) if !items.is_empty() => {
+            items.retain_mut(remove_traces);
+            !items.is_empty()
+        }
+        Value::Object(members) if !members.is_empty() => {
+            let is_trace =
+                |key: &str| has_stack_trace(key) || TRACE_KEYS.iter().any(|name| is_same_word(key, name));
+            members.retain(|key, member| !is_trace(key) && remove_traces(member));
+            !members.is_empty()
+        }
+        _ => true,
+    }
 }
 
 fn each_detail(details: Option<&Value>) -> impl Iterator<Item = &Value> {

@@ -90,9 +90,10 @@ impl ReplyFormat {
     pub fn error(&self, error: &A2aError) -> ErrorBody {
         let in_band = self.has_envelope() && !error.of_transport;
         let status = if in_band { StatusCode::OK } else { error.http };
-        // Older clients take any 200 to a streaming call for an event stream.
-        let is_stream =
-            in_band && self.dialect.version != Version::V1_0 && self.method.is_some_and(Method::streams);
+        // Older clients take any 200 to a streaming call for an event stream, and in 1.0 so do Go's and .NET's,
+        // whose ids are strings. The JS client and the conformance kit, whose ids are numbers, want plain JSON.
+        let expects_events = self.dialect.version != Version::V1_0 || self.id.starts_with('"');
+        let is_stream = in_band && expects_events && self.method.is_some_and(Method::streams);
         let mut body = Vec::new();
         if is_stream {
             self.write_error_event(error, &mut body);

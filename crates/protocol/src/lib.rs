@@ -31,7 +31,7 @@ pub use refusal::{Reason, Refusal, Wire};
 pub use repair::{Repair, Repairs};
 pub use reply::{
     Answer, Envelope, Item, ItemKind, MAX_ARTIFACTS, MappedId, MappedIds, Reply, Status, TaskPage,
-    WebhookReply,
+    WebhookReply, name_keys,
 };
 pub use state::{Phase, TaskState};
 pub use translate::Translation;

@@ -149,6 +149,10 @@ reasons! {
     ReplyContract "reply_contract" => INTERNAL_SERVER_ERROR -32006 13 "Invalid agent response" false,
     /// The agent could not be reached, or did not answer as an agent.
     AgentUnreachable "agent_unreachable" => BAD_GATEWAY -31502 14 "The agent is unavailable" false,
+    /// The agent, or a proxy before it, answered a plain 429.
+    AgentRateLimited "agent_rate_limited" => TOO_MANY_REQUESTS -31429 8 "The agent's rate limit is exceeded" false,
+    /// The agent answered a plain 500.
+    AgentFailed "agent_failed" => INTERNAL_SERVER_ERROR -32603 13 "The agent reported an error" false,
     /// The agent took too long.
     AgentTimeout "agent_timeout" => GATEWAY_TIMEOUT -31504 4 "The agent did not answer in time" false,
     /// The gateway is out of room, or shutting down.

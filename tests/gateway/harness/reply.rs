@@ -37,6 +37,7 @@ pub const NOT_FOUND: Refused = refused(&[-32001], 404, 5, "TASK_NOT_FOUND");
 pub const NO_PUSH: Refused = refused(&[-32003], 400, 9, "PUSH_NOTIFICATION_NOT_SUPPORTED");
 pub const UNSUPPORTED: Refused = refused(&[-32004], 400, 9, "UNSUPPORTED_OPERATION");
 pub const INVALID_REPLY: Refused = refused(&[-32006], 500, 13, "INVALID_AGENT_RESPONSE");
+pub const AGENT_FAILED: Refused = refused(&[-32603], 500, 13, "");
 pub const WRONG_VERSION: Refused = refused(&[-32009], 400, 9, "VERSION_NOT_SUPPORTED");
 
 /// A whole answer.

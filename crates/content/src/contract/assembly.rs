@@ -7,6 +7,7 @@ use std::mem;
 use gate_protocol::{MAX_ARTIFACTS, TaskState};
 use serde::{Deserialize, Serialize};
 
+use super::starts::Starts;
 use super::{ArtifactEntry, Contracts};
 
 /// The JSON that a webhook stores about its artifacts. It is read and written for every notification.
@@ -37,6 +38,8 @@ pub struct Assemblies {
     /// The latest `Assembly::order`.
     #[serde(skip)]
     order: u64,
+    #[serde(skip)]
+    pub(super) starts: Starts,
 }
 
 /// What [`Assemblies::shrink`] has left out since the last snapshot.
@@ -135,17 +138,17 @@ impl From<Stored> for Assemblies {
 impl Assemblies {
     /// For a stream about a task that may already have artifacts.
     pub fn of_existing_task() -> Self {
-        Self { joined_late: true, ..Self::default() }
+        Self { joined_late: true, starts: Starts::unknown(), ..Self::default() }
     }
 
     /// For a webhook, whose task `exists` already or not. What is read from JSON is always a webhook's.
     pub fn of_webhook(exists: bool) -> Self {
-        Self { joined_late: exists, of_webhook: true, ..Self::default() }
+        Self { joined_late: exists, of_webhook: true, starts: Starts::unknown(), ..Self::default() }
     }
 
     /// The memory that it takes.
     pub fn held(&self) -> usize {
-        self.held + if self.by_key.is_empty() { 0 } else { ROOT_NODE }
+        self.held + self.starts.held() + if self.by_key.is_empty() { 0 } else { ROOT_NODE }
     }
 
     /// Makes it small enough to store, by forgetting the artifacts that changed longest ago. Those that

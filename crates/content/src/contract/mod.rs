@@ -13,6 +13,7 @@ mod request;
 mod rules;
 mod sample;
 mod schema;
+mod starts;
 mod validation;
 
 pub use assembly::Assemblies;

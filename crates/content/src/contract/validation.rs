@@ -39,8 +39,11 @@ impl Validation<'_> {
     pub fn reply(
         &mut self,
         reply: &mut Reply<'_>,
-        earlier: Option<&mut Assemblies>,
+        mut earlier: Option<&mut Assemblies>,
     ) -> Result<Verdict, Refusal> {
+        if let Some(earlier) = &mut earlier {
+            earlier.starts.observe(reply, &mut self.notes.repairs);
+        }
         let contracts = self.contracts;
         if contracts.artifacts.is_none() && contracts.drop_parts.is_empty() {
             return Ok(Verdict::Relay);

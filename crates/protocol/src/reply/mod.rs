@@ -14,7 +14,8 @@ use smallvec::SmallVec;
 pub use envelope::{Answer, Envelope};
 pub use ids::{MappedId, MappedIds};
 pub use page::TaskPage;
-pub(crate) use shape::{is_protocol_member, name_keys};
+pub(crate) use shape::is_protocol_member;
+pub use shape::name_keys;
 pub use webhooks::WebhookReply;
 
 use crate::decode::{Artifact, Message, parse_time};

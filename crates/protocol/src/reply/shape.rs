@@ -173,7 +173,7 @@ pub(super) fn not_a2a(doc: &Document<'_>, object: NodeId) -> Refusal {
 }
 
 /// Says which keys an object has, for the audit record. A key that could be data is not repeated.
-pub(crate) fn name_keys(doc: &Document<'_>, object: NodeId) -> String {
+pub fn name_keys(doc: &Document<'_>, object: NodeId) -> String {
     let is_name = |key: &&str| {
         (1..=MAX_KEY_LENGTH).contains(&key.len()) && key.bytes().all(|b| b.is_ascii_alphabetic() || b == b'_')
     };

@@ -1,11 +1,12 @@
 //! An agent's HTTP response, before anything in it is believed.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use gate_identity::ReplicaTag;
 use gate_policy::Limits;
-use gate_protocol::{A2aError, Answer, Binding, Reason, Refusal, Repairs, ReplyFormat};
+use gate_protocol::json::{Document, NodeId};
+use gate_protocol::{A2aError, Answer, Binding, Reason, Refusal, Repairs, ReplyFormat, name_keys};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
 use http_body_util::BodyExt;
@@ -15,6 +16,9 @@ use crate::headers::EXTENSIONS;
 use crate::net::budget::{BodyError, Lease, inflate, read_body};
 use crate::net::offload;
 use gate_content::text::OwnSecrets;
+
+/// An agent must not be able to send its callers away for good.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A reply whose headers have arrived.
 pub(crate) struct AgentResponse {
@@ -93,7 +97,7 @@ impl AgentResponse {
         (Some(self.replica), self.secrets.clone())
     }
 
-    /// The only headers that reach a caller: the extensions that the agent activated, and when to retry a REST call.
+    /// The only headers that reach a caller: the extensions that the agent activated, and when to retry.
     pub(crate) fn headers_for_caller(&self, format: &ReplyFormat) -> HeaderMap {
         let mut headers = HeaderMap::new();
         for name in &EXTENSIONS {
@@ -105,14 +109,20 @@ impl AgentResponse {
                 }
             }
         }
-        if format.dialect.binding == Binding::Rest && matches!(self.status.as_u16(), 429 | 503) {
-            let text = self.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-            let seconds = text
-                .filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
-                .and_then(|text| text.parse::<u32>().ok());
-            headers.extend(seconds.map(|seconds| (RETRY_AFTER, seconds.into())));
-        }
+        let wait = self.retry_after().filter(|_| format.dialect.binding != Binding::Grpc);
+        headers.extend(wait.map(|wait| (RETRY_AFTER, wait.as_secs().into())));
         headers
+    }
+
+    /// How long a busy agent asks its callers to wait, in seconds or until a date.
+    fn retry_after(&self) -> Option<Duration> {
+        let is_busy = matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+        let text = is_busy.then(|| self.headers.get(RETRY_AFTER))??.to_str().ok()?;
+        let until_date = || {
+            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+            SystemTime::try_from(date).ok()?.duration_since(SystemTime::now()).ok()
+        };
+        Some(text.parse().ok().map(Duration::from_secs).or_else(until_date)?.min(MAX_RETRY_AFTER))
     }
 
     /// Some agents compress though they were asked not to.
@@ -174,13 +184,32 @@ impl AgentResponse {
                 Ok(Answer::Result(_)) | Err(_) => None,
             },
         };
-        of_protocol.ok_or_else(|| match self.status {
+        of_protocol.ok_or_else(|| self.plain_error(body, limits))
+    }
+
+    /// What an HTTP error means when its body is not A2A's. None of its words reach the caller.
+    fn plain_error(&self, body: &[u8], limits: &Limits) -> Refusal {
+        let reason = match self.status {
+            // The caller is told the cause of these two.
             StatusCode::PAYLOAD_TOO_LARGE => {
-                Reason::TooLarge.because("the agent takes no request of this size")
+                return Reason::TooLarge.because("the agent takes no request of this size");
             }
-            status => {
-                Reason::AgentUnreachable.because(format!("the agent answered HTTP {}", status.as_u16()))
+            StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED => {
+                return Reason::Unsupported
+                    .because(format!("the agent answered HTTP {}", self.status.as_u16()));
             }
-        })
+            StatusCode::TOO_MANY_REQUESTS => Reason::AgentRateLimited,
+            StatusCode::INTERNAL_SERVER_ERROR => Reason::AgentFailed,
+            _ => Reason::AgentUnreachable,
+        };
+        let more = match Document::parse(body, limits.json()) {
+            _ if self.status.is_redirection() => {
+                "; redirects are not followed, but `endpoints` can set the path".into()
+            }
+            Ok(json) => format!("; {}", name_keys(&json, NodeId::ROOT)),
+            Err(_) => String::new(),
+        };
+        let refusal = reason.because(format!("the agent answered HTTP {}{more}", self.status.as_u16()));
+        Refusal { retry_after: self.retry_after(), ..refusal }
     }
 }

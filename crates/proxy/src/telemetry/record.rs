@@ -101,6 +101,7 @@ impl Outcome {
         match self {
             Self::Allowed => Decision::Allow,
             Self::Refused(Reason::ReplyContract) => Decision::Deny,
+            Self::Refused(Reason::AgentRateLimited) => Decision::Error,
             Self::Refused(reason) if reason.wire().http.is_client_error() => Decision::Deny,
             Self::Refused(_) | Self::Abandoned | Self::Failed => Decision::Error,
         }

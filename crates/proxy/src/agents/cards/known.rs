@@ -158,7 +158,7 @@ impl fmt::Debug for KnownCard {
 
 impl Endpoint {
     fn new(agent: &Agent, endpoint: card::Endpoint) -> Option<Self> {
-        let card::Endpoint { dialect, path, query, tenant, elsewhere: _ } = endpoint;
+        let card::Endpoint { dialect, path, query, tenant, .. } = endpoint;
         // Older versions cannot carry a tenant, so they would be a way around it.
         if agent.tenant.is_some() && dialect.version != Version::V1_0 {
             return None;
