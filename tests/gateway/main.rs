@@ -5,6 +5,7 @@
 
 mod harness;
 
+mod agent_errors;
 mod agents;
 mod browsers;
 mod captures;
@@ -19,12 +20,14 @@ mod identity;
 mod limits;
 mod lists;
 mod log;
+mod named_tasks;
 mod one_reading;
 mod operations;
 mod ownership;
 mod pushed_artifacts;
 mod quotas;
 mod reloads;
+mod repairs;
 mod replicas;
 mod reply_fields;
 mod reply_paths;

@@ -189,6 +189,7 @@ fn is_translatable(endpoint: &Endpoint) -> bool {
 /// in each version that it has.
 fn overridden(agent: &Agent, card: &Card) -> Vec<card::Endpoint> {
     let mut endpoints = card.endpoints.clone();
+    endpoints.retain(|endpoint| !(agent.translate && endpoint.doubtful));
     let mut versions: Vec<_> = endpoints.iter().map(|endpoint| endpoint.dialect.version).collect();
     versions.sort_unstable_by(|a, b| b.cmp(a));
     versions.dedup();

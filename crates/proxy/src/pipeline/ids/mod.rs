@@ -120,7 +120,7 @@ impl Ids {
     }
 
     /// [`Self::open`], for ids that come from anywhere.
-    pub(super) fn open_ids(
+    fn open_ids(
         sealer: Sealer<'_>,
         caller: &Caller,
         task: Option<&str>,

@@ -73,11 +73,12 @@ impl TaskIndex {
         let Some((state, status_time)) = self.status.filter(|_| self.has_news()) else { return };
         (self.unwritten, self.written) = (false, Some((state, Instant::now())));
         let Some(task) = ids.mapped.task.as_ref().filter(|_| ids.reach != Reach::Foreign) else { return };
+        let shown = ids.indexed_as(client.sealer(), task);
         let update = TaskUpdate {
             owner: ids.owner_key,
             principal: client.principal_key(),
             task: &task.upstream,
-            shown: &task.public,
+            shown: &shown,
             context: ids.context().unwrap_or_default(),
             state: state as u8,
             phase: match state.phase() {

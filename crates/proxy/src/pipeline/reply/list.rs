@@ -174,9 +174,8 @@ impl List<'_> {
 
     /// The index only says where to look. As for any call, the seal grants the access.
     fn open(&self, entry: &Entry) -> Option<Ids> {
-        let ids =
-            Ids::open_ids(self.client.sealer(), &self.client.caller, Some(&entry.shown), None, false, false);
-        ids.ok().filter(|ids| ids.task() == Some(&entry.task))
+        Ids::open_indexed(self.client.sealer(), &self.client.caller, &entry.shown)
+            .filter(|ids| ids.task() == Some(&entry.task))
     }
 
     /// The replica to ask. One that is ejected or has timed out is not waited for while another is up.

@@ -45,7 +45,8 @@ pub(super) async fn admit(
         true => Some(client.upstream.pick(ids.placement(), binding)?),
         false => None,
     };
-    let affinity = replica.map(|replica| ids.affinity_token(client.sealer(), replica.tag()));
+    let replica = replica.map(|replica| replica.tag()).or(ids.replica_of_named_task());
+    let affinity = replica.map(|replica| ids.affinity_token(client.sealer(), replica));
     let aliases = ids.aliases(affinity.as_deref());
     let admission = Admission {
         slot: sends.then(|| SlotRequest {
