@@ -24,6 +24,7 @@ mod named_tasks;
 mod one_reading;
 mod operations;
 mod ownership;
+mod probe;
 mod pushed_artifacts;
 mod quotas;
 mod reloads;

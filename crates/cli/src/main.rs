@@ -4,9 +4,12 @@ mod certs;
 mod check;
 mod demo;
 mod explain;
+mod extensions;
 mod files;
+mod greeting;
 mod init;
 mod key;
+mod probe;
 mod run;
 mod scan;
 mod state;
@@ -35,6 +38,8 @@ enum Command {
     Run(run::Options),
     /// Write a first policy, certificates and key for a real agent
     Init(init::Options),
+    /// Try one agent of a policy as the gateway would, and say what would mend each failure
+    Probe(probe::Options),
     /// Report every fault in a policy and run its tests, with no secrets or network
     Check(check::Options),
     /// Say why a call is allowed or denied, and which limits and contracts apply
@@ -75,6 +80,7 @@ impl Command {
     fn run(self, out: &mut impl Write) -> Result<ExitCode, Failure> {
         let (format, level) = match &self {
             Self::Run(options) => options.log_settings(),
+            Self::Probe(_) => (LogFormat::Text, Level::WARN),
             _ => (LogFormat::Text, Level::INFO),
         };
         log::start(format, level)?;
@@ -82,6 +88,7 @@ impl Command {
             Self::Demo(options) => demo::run(&options, out)?,
             Self::Run(options) => return run::run(&options),
             Self::Init(options) => init::run(&options, out)?,
+            Self::Probe(options) => return probe::run(&options, out),
             Self::Check(options) => return check::run(&options, out),
             Self::Explain(question) => explain::explain(question, out)?,
             Self::Diff(comparison) => explain::diff(&comparison, out)?,

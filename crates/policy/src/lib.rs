@@ -35,7 +35,7 @@ pub use hosts::{Origins, WebhookTarget};
 pub use issuer::{Introspection, Issuer, KeySource, Revoked};
 pub use limits::Limits;
 pub use load::grammar::json_schema;
-pub use load::{Mode, decode, load, load_text};
+pub use load::{Mode, decode, load, load_agent_into, load_text};
 pub use patterns::Patterns;
 pub use policy::Policy;
 pub use rates::{Bucket, Buckets, Per, Rate};

@@ -1,74 +1,136 @@
-//! Fetches and reads the card of the agent that `init` is for.
+//! Finds the card of the agent that `init` is for, from the agent's URL or the card's.
 
 use gate_protocol::card::{Card, Site};
 use gate_protocol::{Version, clean_document};
-use gate_proxy::net::fetch::{FetchError, Fetcher};
+use gate_proxy::net::fetch::FetchError;
 use gate_sanitize::{Cleaner, Profile};
-use http::{HeaderValue, Request, StatusCode, header};
+use http::header::LOCATION;
+use http::{Request, StatusCode};
 use serde_json::Value;
 use url::Url;
 
-use super::Options;
+use super::client::Client;
 use crate::Failure;
 
-/// The agent's base URL, from that or from the URL of its card.
-pub(super) fn base_url(text: &str) -> Result<Url, &'static str> {
-    let base = text.split_once("/.well-known/").map_or(text, |(base, _)| base);
-    let url = Url::parse(base).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or("expected a URL that begins with http:// or https://")
+/// In the order in which the gateway tries them.
+const WELL_KNOWN: [&str; 2] = ["/.well-known/agent-card.json", "/.well-known/agent.json"];
+
+/// A card, and where it was.
+pub(super) struct Found {
+    pub(super) place: Place,
+    pub(super) json: Value,
+    pub(super) card: Card,
 }
 
-pub(super) fn fetch(options: &Options) -> Result<Card, Failure> {
-    let url = &options.agent_url;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let read = runtime.block_on(download(options)).and_then(|body| read(url, &body));
-    read.map_err(|error| format!("cannot read the card of {url}: {error}").into())
+/// Where a card may be.
+pub(super) struct Place {
+    pub(super) card_url: Url,
+    /// The agent's `url`, if its card is here.
+    pub(super) base: Url,
+    /// Whether the gateway looks here by itself.
+    pub(super) is_usual: bool,
+    /// A path that the card must list, since a card here may be another agent's.
+    must_list: Option<String>,
 }
 
-async fn download(options: &Options) -> Result<Vec<u8>, Failure> {
-    let ca = options
-        .ca
-        .as_ref()
-        .map(|path| std::fs::read(path).map_err(|error| format!("{}: {error}", path.display())));
-    let fetcher = Fetcher::new(ca.transpose()?.as_deref())?;
-    let bearer =
-        options.bearer_env.as_ref().map(|name| std::env::var(name).map_err(|_| format!("{name} is not set")));
-    let bearer =
-        bearer.transpose()?.map(|token| HeaderValue::try_from(format!("Bearer {token}"))).transpose()?;
-    let mut statuses = Vec::new();
-    for name in ["agent-card.json", "agent.json"] {
-        let base = options.agent_url.as_str().trim_end_matches('/');
-        let request =
-            Request::get(format!("{base}/.well-known/{name}")).header("a2a-version", Version::V1_0.as_str());
-        let mut request = request.header(header::ACCEPT, "application/json").body(Default::default())?;
-        request.headers_mut().extend(bearer.clone().map(|value| (header::AUTHORIZATION, value)));
-        let response = fetcher.send(request).await?;
-        // Many web frameworks answer any path with a page.
-        if response.status() == StatusCode::OK && response.body().trim_ascii_start().starts_with(b"{") {
-            return Ok(response.into_body().into());
-        }
-        statuses.push(response.status());
+pub(super) fn parse_url(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let mut url = url.ok_or("expected a URL that begins with http:// or https://")?;
+    url.set_fragment(None);
+    Ok(url)
+}
+
+pub(super) async fn find(client: &Client, given: &Url) -> Result<Found, Failure> {
+    let (places, mut problem) = (places(given), None);
+    let tried = Vec::from_iter(places.iter().map(|place| place.card_url.path())).join(" or ");
+    for place in places {
+        let response = client.send(Request::get(place.card_url.as_str()), Version::V1_0, None).await?;
+        let failure = match (response.status(), response.headers().get(LOCATION)) {
+            // Many web frameworks answer any path with a page.
+            (StatusCode::OK, _) if !response.body().trim_ascii_start().starts_with(b"{") => continue,
+            (StatusCode::OK, _) => match read(place, response.body()) {
+                Ok(Some(found)) => return Ok(found),
+                Ok(None) => continue,
+                Err(failure) => failure,
+            },
+            (StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED, _) => continue,
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+                "the agent asks for a credential; name a variable with its token in --bearer-env".into()
+            }
+            (status, Some(to)) if status.is_redirection() => {
+                format!("it redirects to {to:?}; give that URL if it is the agent's").into()
+            }
+            (status, _) => FetchError::Status(status).into(),
+        };
+        problem.get_or_insert(failure);
     }
-    match statuses.into_iter().find(|status| ![StatusCode::OK, StatusCode::NOT_FOUND].contains(status)) {
-        Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-            Err("the agent asks for a credential; name a variable with its token in --bearer-env".into())
+    Err(problem.unwrap_or_else(|| format!("there is none at {tried}; give the card's own URL").into()))
+}
+
+/// The likeliest place first.
+fn places(given: &Url) -> Vec<Place> {
+    let (path, query) = (given.path().trim_end_matches('/'), given.query());
+    let at = |path: &str, query| {
+        let mut url = given.clone();
+        url.set_path(path);
+        url.set_query(query);
+        url
+    };
+    let below = |base: &str, query: Option<_>, must_list: Option<&str>| {
+        WELL_KNOWN.map(|name| Place {
+            card_url: at(&format!("{base}{name}"), query),
+            base: at(base, None),
+            is_usual: query.is_none(),
+            must_list: must_list.map(str::to_owned),
+        })
+    };
+    let base = path.split_once("/.well-known/").map(|(base, _)| base);
+    let itself = Place {
+        card_url: given.clone(),
+        base: at(base.unwrap_or_default(), None),
+        is_usual: false,
+        must_list: None,
+    };
+    match base {
+        Some(base) if WELL_KNOWN.iter().any(|name| path.strip_prefix(base) == Some(name)) => {
+            below(base, query, None).into()
         }
-        Some(status) => Err(FetchError::Status(status).into()),
-        None => Err("there is none at /.well-known/agent-card.json or /.well-known/agent.json".into()),
+        Some(_) => vec![itself],
+        None if path.ends_with(".json") => vec![itself],
+        None => {
+            let at_root = below("", None, Some(path)).into_iter().filter(|_| !path.is_empty());
+            below(path, query, None).into_iter().chain([itself]).chain(at_root).collect()
+        }
     }
 }
 
-fn read(url: &Url, body: &[u8]) -> Result<Card, Failure> {
+/// Nothing if the card is another agent's.
+fn read(place: Place, body: &[u8]) -> Result<Option<Found>, Failure> {
     let limits = gate_policy::Limits::default().json();
-    let card: Value =
+    let json: Value =
         serde_json::from_str(&clean_document(body, &mut Cleaner::new(Profile::Strip), limits)?)?;
-    // Only 0.1 has `authentication`, and only later versions name themselves.
-    let oldest = card.get("authentication").is_some_and(Value::is_object)
-        && ["protocolVersion", "supportedInterfaces"].iter().all(|field| card.get(field).is_none());
-    let protocol = if oldest { &[Version::V0_1][..] } else { &[] };
-    let card = Card::read(&card, &Site { url, public_url: url, protocol })?;
-    if card.endpoints.is_empty() {
-        return Err("it lists no version and binding that the gateway speaks".into());
+    let card = Card::read(&json, &Site { url: &place.base, public_url: &place.base, protocol: &[] })?;
+    let lists = |path: &String| card.endpoints.iter().any(|it| it.path.trim_end_matches('/') == path);
+    if !place.must_list.as_ref().is_none_or(lists) {
+        return Ok(None);
     }
-    Ok(card)
+    if card.endpoints.is_empty() {
+        let named = Vec::from_iter(interfaces(&json).map(|(binding, _)| format!("{binding:?}")));
+        let named = if named.is_empty() { "no URL".to_owned() } else { named.join(", ") };
+        return Err(
+            format!("it lists no version and binding that the gateway speaks; it names {named}").into()
+        );
+    }
+    Ok(Some(Found { place, json, card }))
+}
+
+/// The binding and URL of each interface, as written. [`Card`] keeps no host or port.
+pub(super) fn interfaces(card: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let listed = |name| card.get(name).and_then(Value::as_array).into_iter().flatten();
+    listed("supportedInterfaces").chain([card]).chain(listed("additionalInterfaces")).filter_map(|entry| {
+        let binding = ["protocolBinding", "transport", "preferredTransport"]
+            .iter()
+            .find_map(|key| entry.get(key)?.as_str());
+        Some((binding.unwrap_or("JSONRPC"), entry.get("url")?.as_str()?))
+    })
 }

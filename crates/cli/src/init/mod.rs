@@ -1,27 +1,32 @@
 //! `init`: a first policy, certificates and key for a real agent.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gate_identity::KeyDigest;
 use gate_policy::{Mode, load_text, visible};
 use gate_protocol::card::Card;
-use gate_protocol::{Binding, Version};
+use gate_protocol::{Binding, Dialect, Method, Version};
 use url::Url;
 
-use crate::Failure;
+use self::client::Client;
+use self::settings::Settings;
 use crate::certs::{Authority, LEAF_DAYS, LOCAL_HOSTS};
 use crate::files::{self, NewFile, yaml_text};
+use crate::{Failure, greeting};
 
 mod card;
+mod client;
+mod settings;
 
 const CALLER: &str = "first-caller";
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// The agent's base URL, such as http://localhost:9000
-    #[arg(value_parser = card::base_url)]
+    /// The agent's URL, such as http://localhost:9000, or its card's
+    #[arg(value_parser = card::parse_url)]
     agent_url: Url,
     /// The folder to write to
     #[arg(long, default_value = ".")]
@@ -44,7 +49,8 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<(), Failure> {
-    let card = card::fetch(options)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (card, settings) = runtime.block_on(examine(options))?;
     let name = options.name.clone().unwrap_or_else(|| slug(&card.name));
     let (key, digest) = gate_identity::generate_api_key()?;
     let host = if options.listen.ip().is_unspecified() {
@@ -52,7 +58,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<(), Failure
     } else {
         options.listen.to_string()
     };
-    let text = policy(options, &card, &name, &host, digest)?;
+    let text = policy(options, &card, &settings, &name, &host, digest)?;
     let policy = load_text(&text, &options.dir, Mode::Check)?;
 
     let at = |name: &str| options.dir.strip_prefix(".").unwrap_or(&options.dir).join(name);
@@ -69,17 +75,22 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<(), Failure
     files::create_all(&new)?;
 
     new.iter().try_for_each(|file| writeln!(out, "wrote {}", file.path.display()))?;
+    if !settings.notes.is_empty() {
+        writeln!(out, "\nPlease check:\n")?;
+        settings.notes.iter().try_for_each(|note| writeln!(out, "- {}", visible(note)))?;
+    }
     let mount = policy.agent(&name).map_or("", |agent| &agent.public_url);
     let curl =
-        format!("curl --cacert {} -H \"X-API-Key: $(cat {})\"", shell(&at("certs/ca.pem")), shell(&key_path));
+        format!("curl --cacert {} -H \"X-API-Key: $(cat {})\"", shell(at("certs/ca.pem")), shell(&key_path));
     writeln!(out, "\nStart the gateway:\n\n  a2a-gate run {}", shell(&policy_path))?;
     writeln!(out, "\nRead the agent's card through it:\n\n  {curl} {mount}/.well-known/agent-card.json")?;
-    if let Some((version, body)) = first_message(&card) {
-        writeln!(
-            out,
-            "\nSend a message:\n\n  {curl} {version}-H 'Content-Type: application/json' -d '{body}' {mount}"
-        )?;
-    }
+    writeln!(out, "\nSend a message:\n\n  {curl} {} {mount}", first_message(&card, settings.version))?;
+    writeln!(
+        out,
+        "\nIf that fails, `a2a-gate probe {} --agent {} --send Hello` says why.",
+        shell(&policy_path),
+        shell(&name)
+    )?;
     writeln!(
         out,
         "\nWatch its decisions at http://{}/, and then allow only the gateway to reach the agent.",
@@ -88,20 +99,27 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<(), Failure
     Ok(())
 }
 
+async fn examine(options: &Options) -> Result<(Card, Settings), Failure> {
+    let client = Client::new(options.ca.as_deref(), options.bearer_env.as_deref())?;
+    let url = &options.agent_url;
+    let found =
+        card::find(&client, url).await.map_err(|error| format!("cannot read the card of {url}: {error}"))?;
+    let settings = Settings::work_out(&client, &found, options.bearer_env.is_some()).await;
+    Ok((found.card, settings))
+}
+
 fn policy(
     options: &Options,
     card: &Card,
+    settings: &Settings,
     name: &str,
     host: &str,
     digest: KeyDigest,
 ) -> Result<String, Failure> {
-    let Options { listen, admin, agent_url, .. } = options;
-    let (name, url) = (yaml_text(name), yaml_text(agent_url.as_str().trim_end_matches('/')));
+    let Options { listen, admin, .. } = options;
+    let name = yaml_text(name);
     let title = visible(&card.name.chars().take(80).collect::<String>());
-    let mut settings = String::new();
-    if card.endpoints.iter().all(|endpoint| endpoint.dialect.version == Version::V0_1) {
-        settings += "    protocol: \"0.1\" # its card has that version's form\n";
-    }
+    let mut settings: String = settings.lines.iter().flat_map(|line| ["    ", line, "\n"]).collect();
     if let Some(variable) = &options.bearer_env {
         settings += &format!("    credential: {{ bearer: {{ env: {} }} }}\n", yaml_text(variable));
     }
@@ -127,7 +145,6 @@ callers:
 
 agents:
   {name}:
-    url: {url}
 {settings}
 # Whatever is not listed here is refused.
 rules:
@@ -155,28 +172,15 @@ tests:
     ))
 }
 
-/// The version header and body of a greeting, if the agent takes JSON-RPC.
-fn first_message(card: &Card) -> Option<(&'static str, String)> {
-    let dialects = card.endpoints.iter().map(|endpoint| endpoint.dialect);
-    let version = dialects
-        .filter(|dialect| dialect.binding == Binding::JsonRpc)
-        .map(|dialect| dialect.version)
-        .max()?;
-    let (header, params) = match version {
-        Version::V1_0 => (
-            "-H 'A2A-Version: 1.0' ",
-            r#"{"message":{"messageId":"1","role":"ROLE_USER","parts":[{"text":"Hello"}]}}"#,
-        ),
-        Version::V0_3 => (
-            "",
-            r#"{"message":{"kind":"message","messageId":"1","role":"user","parts":[{"kind":"text","text":"Hello"}]}}"#,
-        ),
-        Version::V0_1 => {
-            ("", r#"{"id":"1","message":{"role":"user","parts":[{"type":"text","text":"Hello"}]}}"#)
-        }
-    };
-    let method = gate_protocol::Method::Send.rpc_name(version)?;
-    Some((header, format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#)))
+/// curl's arguments for a greeting over JSON-RPC.
+fn first_message(card: &Card, version: Version) -> String {
+    let mut headers = greeting::headers(version, &card.extensions);
+    headers.push(("Content-Type", "application/json".to_owned()));
+    let headers =
+        headers.iter().map(|(name, value)| format!("-H {}", shell(visible(&format!("{name}: {value}")))));
+    let parameters = greeting::parameters(Dialect::new(version, Binding::JsonRpc), "1", "Hello");
+    let body = greeting::json_rpc(version, Method::Send, &parameters);
+    format!("{} -d '{body}'", Vec::from_iter(headers).join(" "))
 }
 
 /// The first words of a card's name, as a name that fits in a URL.
@@ -186,8 +190,8 @@ fn slug(title: &str) -> String {
     if words.is_empty() { "agent".to_owned() } else { words.join("-").to_ascii_lowercase() }
 }
 
-/// `path` as one word of a POSIX shell.
-fn shell(path: &Path) -> String {
-    let text = path.to_string_lossy();
+/// `word`, quoted for a POSIX shell.
+fn shell(word: impl AsRef<OsStr>) -> String {
+    let text = word.as_ref().to_string_lossy();
     shlex::try_quote(&text).map_or_else(|_| text.to_string(), Into::into)
 }

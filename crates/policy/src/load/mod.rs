@@ -1,6 +1,7 @@
 //! From YAML to a [`Policy`]: parse, check the structure, read each section, lint, and run the tests.
 
 mod agents;
+mod alone;
 mod callers;
 mod contracts;
 mod credentials;
@@ -69,8 +70,22 @@ pub fn load_text(text: &str, folder: &Path, mode: Mode) -> Result<Policy, Diagno
     compile(Reader::new(mode), &folder.join("policy.yaml"), text)
 }
 
+/// Loads the text `setting`, a policy with no agents, with `agent` from the policy at `path` put into it.
+/// That policy's `limits` and `signing_key` come too. None of its other secrets is read.
+pub fn load_agent_into(setting: &str, path: &Path, agent: &str) -> Result<Policy, Diagnostics> {
+    let reader = Reader::new(Mode::Serve);
+    let setting = reader.parse_required(Path::new(""), setting);
+    let root = setting.and_then(|setting| alone::graft(&reader, path, agent, &setting));
+    finish(reader, path, root)
+}
+
 fn compile(reader: Reader, path: &Path, text: &str) -> Result<Policy, Diagnostics> {
-    let policy = reader.parse_required(path, text).and_then(|root| build(&reader, path, root));
+    let root = reader.parse_required(path, text);
+    finish(reader, path, root)
+}
+
+fn finish(reader: Reader, path: &Path, root: Option<Node>) -> Result<Policy, Diagnostics> {
+    let policy = root.and_then(|root| build(&reader, path, root));
     let diagnostics = reader.finish();
     match policy {
         Some(policy) if diagnostics.count(Severity::Error) == 0 => {

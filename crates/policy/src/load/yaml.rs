@@ -65,6 +65,11 @@ impl Node {
         if let Value::Map(entries) = &self.value { entries } else { &[] }
     }
 
+    /// A map of `entries`, in this value's place.
+    pub(super) fn with_entries(&self, entries: impl IntoIterator<Item = (Self, Self)>) -> Self {
+        Self { value: Value::Map(entries.into_iter().collect()), ..*self }
+    }
+
     /// The items of a list. A lone value is a list of one.
     pub(super) fn items(&self) -> &[Self] {
         match &self.value {
