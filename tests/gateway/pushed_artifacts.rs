@@ -126,7 +126,7 @@ fn guessed_relay_secrets_are_throttled_and_a_real_one_from_the_same_address_is_n
     let gate = Gate::start(json!({ "limits": { "failed_logins": "3/h" } }));
     let call = watched(&gate, RPC);
     let url = call.relay_url();
-    let guess = format!("{}{}", &url[..url.len() - 20], "A".repeat(20));
+    let guess = format!("{}{}", url.split_at(url.len() - 20).0, "A".repeat(20));
     let statuses = [(); 5].map(|()| gate.relay(&guess, call.about(status("WORKING")).to_string()).status);
     assert_eq!(statuses, [404, 404, 404, 429, 429]);
     gate.notify(&call, status("COMPLETED")).ok();

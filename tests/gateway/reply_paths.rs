@@ -127,7 +127,7 @@ fn the_agents_credential_is_withheld() {
         let (ordinary, _) = say(&gate, &newcomer(&gate), path, &notes("my name is Zq"));
         assert!(ordinary.contains("my name is Zq"), "{path:?}: {ordinary}");
         let (got, _) = say(&gate, &newcomer(&gate), path, &notes(&format!("my token is {CREDENTIAL}.")));
-        assert!(!got.contains(&CREDENTIAL[..8]), "{path:?}: {got}");
+        assert!(!got.contains(CREDENTIAL.split_at(8).0), "{path:?}: {got}");
     }
 }
 
@@ -136,8 +136,8 @@ fn a_credential_or_a_hidden_character_is_found_across_parts() {
     let gate = gate(json!({}), json!({}));
     let cut = |pieces: [&str; 2]| [artifact("notes", &pieces.map(text))];
     for path in WITH_TASKS {
-        let (got, _) = say(&gate, &newcomer(&gate), path, &cut([&CREDENTIAL[..14], &CREDENTIAL[14..]]));
-        assert!(!got.contains(&CREDENTIAL[..8]), "{path:?}: {got}");
+        let (got, _) = say(&gate, &newcomer(&gate), path, &cut(CREDENTIAL.split_at(14).into()));
+        assert!(!got.contains(CREDENTIAL.split_at(8).0), "{path:?}: {got}");
         let (got, _) = say(&gate, &newcomer(&gate), path, &cut([r#"{"q":"sett\u20"#, r#"0ble"}"#]));
         assert!(got.contains("sett") && !got.contains("u20"), "{path:?}: {got}");
     }
@@ -150,7 +150,7 @@ fn a_relay_secret_is_masked() {
     let url = gate.agent.last().relay_url();
     for path in ALL {
         let (got, _) = say(&gate, &newcomer(&gate), path, &notes(&format!("I report to {url} daily")));
-        assert!(got.contains("I report to") && !got.contains(&url[url.len() - 30..]), "{path:?}: {got}");
+        assert!(got.contains("I report to") && !got.contains(url.split_at(url.len() - 30).1), "{path:?}: {got}");
     }
 }
 
