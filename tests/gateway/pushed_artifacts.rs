@@ -68,6 +68,55 @@ fn prose_arrives_live_and_is_replaced_only_if_a_chunk_was_missed() {
     }
 }
 
+/// The last notification, once it tells of `state`.
+fn ending(gate: &Gate, state: &str) -> Vec<Value> {
+    found("the final status", || {
+        let seen = gate.hooks.seen();
+        seen.last()?.to_string().to_uppercase().contains(state).then(|| seen.iter().map(Seen::json).collect())
+    })
+}
+
+#[test]
+fn a_first_chunk_is_completed_however_the_end_is_told() {
+    for end in [status("COMPLETED"), json!({ "task": task("COMPLETED", &[]) })] {
+        let gate = Gate::start(json!({}));
+        let call = watched(&gate, RPC);
+        gate.notify(&call, chunk(artifact("total", &[text("Pay 12")]), &[])).ok();
+        gate.agent.update(&call.task, task("COMPLETED", &[artifact("total", &[text("Pay 12500")])]));
+        gate.notify(&call, end).ok();
+        assert_eq!(readings(&ending(&gate, "COMPLETED")), ["Pay 12", "Pay 12500"]);
+    }
+}
+
+#[test]
+fn a_task_that_is_saved_late_does_not_undo_what_was_pushed() {
+    let gate = Gate::start(json!({}));
+    let call = watched(&gate, RPC);
+    gate.agent.update(&call.task, task("WORKING", &[artifact("total", &[text("Pay 12")])]));
+    gate.notify(&call, chunk(artifact("total", &[text("Pay 12")]), &[])).ok();
+    gate.notify(&call, chunk(artifact("total", &[text("500")]), &["append"])).ok();
+    gate.notify(&call, status("COMPLETED")).ok();
+    assert_eq!(readings(&ending(&gate, "COMPLETED")), ["Pay 12", "Pay 12500"]);
+}
+
+#[test]
+fn a_task_with_a_refused_chunk_ends_as_failed() {
+    for dialect in [RPC, RPC_03, RPC_01] {
+        for saved in [vec![artifact("total", &[text("Pay 125\u{200B}00")])], vec![]] {
+            let gate = Gate::start(json!({ "agent": { "unicode": "reject" } }));
+            let call = watched(&gate, dialect);
+            gate.notify(&call, chunk(artifact("total", &[text("Pay 12")]), &[])).ok();
+            let refused = gate.notify(&call, chunk(artifact("total", &[text("5\u{200B}00")]), &["append"]));
+            gate.agent
+                .update(&call.task, task(if saved.is_empty() { "WORKING" } else { "COMPLETED" }, &saved));
+            assert_eq!([refused.status, gate.notify(&call, status("COMPLETED")).status], [422, 422]);
+            let [_, end] = &ending(&gate, "FAILED")[..] else { panic!("{:?}", gate.hooks.seen().len()) };
+            assert_has(end, "withheld");
+            assert_has(end, format!("{}_g1", call.task));
+        }
+    }
+}
+
 #[test]
 fn an_agent_that_outruns_a_healthy_receiver_is_slowed_and_loses_nothing() {
     // The way to the receiver leads through a port that answers nothing until the queue is full.

@@ -150,7 +150,10 @@ fn a_relay_secret_is_masked() {
     let url = gate.agent.last().relay_url();
     for path in ALL {
         let (got, _) = say(&gate, &newcomer(&gate), path, &notes(&format!("I report to {url} daily")));
-        assert!(got.contains("I report to") && !got.contains(url.split_at(url.len() - 30).1), "{path:?}: {got}");
+        assert!(
+            got.contains("I report to") && !got.contains(url.split_at(url.len() - 30).1),
+            "{path:?}: {got}"
+        );
     }
 }
 
@@ -166,6 +169,12 @@ fn an_identity_token_that_the_agent_kept_loses_its_signature() {
             got.contains(public) && got.contains("* once") && !got.contains(signature),
             "{path:?}: {got}"
         );
+    }
+    let pieces = token.as_bytes().chunks(11).map(|piece| text(str::from_utf8(piece).unwrap()));
+    let cut = [artifact("notes", &Vec::from_iter(pieces))];
+    for path in WITH_TASKS {
+        let (got, _) = say(&gate, &newcomer(&gate), path, &cut);
+        assert_eq!(got.matches('*').count(), signature.len(), "{path:?}: {got}");
     }
 }
 

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 const SECRET: &str = "Zq7vK2mX9wLp4TnR8bYc";
 const RELAY: &str = "a2awh_0123456789abcdefghijklmnopqrstuvwxyzABC-_DE";
 const TOKEN: &str = "eyJhbGciOiJFUzI1NiJ9.eyJzdWIiOiJhbGljZSJ9.c2lnbmF0dXJlLW9mLXRoZS1nYXRld2F5LWl0c2VsZg";
+const EARLIER_TOKEN: &str = "eyJhbGciOiJFUzI1NiJ9.e30.b2xk";
 #[rustfmt::skip]
 const TEXTS: &[&str] = &[
     "می\u{200C}\u{200C}خواهم", "ش\u{200E}\u{200C}ه", "\u{200F}A א \u{200F}\u{200E}-1", "ශ්\u{200D}රී ไทย\u{200B}ดี",
@@ -28,7 +29,7 @@ fn format() -> ReplyFormat {
 }
 
 fn checks(profile: Profile) -> TextChecks {
-    let identity = OwnSecrets::default().and_identity(TOKEN.as_bytes());
+    let identity = OwnSecrets::of_identities("eyJhbGciOiJFUzI1NiJ9").and_identity(TOKEN.as_bytes());
     TextChecks::new(profile, OwnSecrets::of([SECRET.as_bytes()]).with_identity(identity).with_relay(true))
 }
 
@@ -196,7 +197,7 @@ fn assert_cutting_changes_nothing(profile: Profile, pieces: &[Piece], stores: bo
 
 #[test]
 fn every_cut_in_two_or_three_and_into_single_units_changes_nothing() {
-    for text in TEXTS.iter().chain(&[RELAY, TOKEN]).map(|text| piece(text)) {
+    for text in TEXTS.iter().chain(&[RELAY, TOKEN, EARLIER_TOKEN]).map(|text| piece(text)) {
         let singles = Vec::from_iter(text.iter().map(|&unit| vec![unit]));
         for profile in [Profile::Strip, Profile::Strict, Profile::Reject] {
             assert_cutting_changes_nothing(profile, &singles, true);
@@ -229,7 +230,7 @@ proptest! {
 
     #[test]
     fn any_cut_of_any_mix_changes_nothing(
-        texts in prop::collection::vec(select([TEXTS, &[RELAY, " "]].concat()), 1..4),
+        texts in prop::collection::vec(select([TEXTS, &[RELAY, EARLIER_TOKEN, " "]].concat()), 1..4),
         lengths in prop::collection::vec(0..7_usize, 1..20),
         stores in any::<bool>(),
     ) {
@@ -412,4 +413,22 @@ fn what_the_first_release_stored_is_continued() {
     assert_eq!(stream.append("list", r#"1,"\u202e"]"#).unwrap(), r#"1,""]"#);
     assert_eq!(stream.append("empty", "a").unwrap(), "a");
     assert_eq!(serde_json::from_str::<Runs>("{}").unwrap().size(), 0);
+}
+
+#[test]
+fn no_token_follows_one_that_was_refused() {
+    let mut webhook = webhook();
+    assert!(webhook.read(&token(&piece(SECRET))).is_err());
+    assert!(webhook.read(&token(&piece("the rest"))).is_err());
+    webhook.read(&status("INPUT_REQUIRED", "")).unwrap();
+    assert_eq!(webhook.token("anew"), ["anew"]);
+}
+
+#[test]
+fn a_text_that_is_cut_short_after_a_joiner_is_not_rejected() {
+    let artifacts = format!(r#""artifacts":[{{"artifactId":"a","parts":[{}]}}]"#, part(&piece("👩\u{200D}")));
+    for state in ["WORKING", "FAILED"] {
+        assert_eq!(whole(Profile::Reject, &task(state, &artifacts)).unwrap(), ["👩"]);
+    }
+    assert_eq!(whole(Profile::Reject, &task("COMPLETED", &artifacts)), None);
 }

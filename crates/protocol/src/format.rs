@@ -126,6 +126,33 @@ impl ReplyFormat {
         self.chunk(task, context, flags, artifact.as_bytes())
     }
 
+    /// An event, as the agent would write it, with a task that has failed for `cause` and has no artifacts.
+    pub fn failure_event(&self, task: &str, context: Option<&str>, cause: &str) -> Vec<u8> {
+        use serde_json::json;
+        let (flavor, id) = (self.dialect.flavor(), "a2a-gate-withheld");
+        let message = match flavor {
+            JsonFlavor::V1 => json!({ "messageId": id, "role": "ROLE_AGENT", "parts": [{ "text": cause }] }),
+            JsonFlavor::V03Proto => {
+                json!({ "messageId": id, "role": "ROLE_AGENT", "content": [{ "text": cause }] })
+            }
+            JsonFlavor::V03JsonRpc => {
+                json!({ "kind": "message", "messageId": id, "role": "agent", "parts": [{ "kind": "text", "text": cause }] })
+            }
+            JsonFlavor::V01 => json!({ "role": "agent", "parts": [{ "type": "text", "text": cause }] }),
+        };
+        let state = if flavor.is_proto() { "TASK_STATE_FAILED" } else { "failed" };
+        let mut members = serde_json::Map::from_iter([
+            ("id".to_owned(), task.into()),
+            ("status".to_owned(), json!({ "state": state, "message": message })),
+        ]);
+        members.extend(
+            context.filter(|_| flavor != JsonFlavor::V01).map(|id| ("contextId".to_owned(), id.into())),
+        );
+        members.extend((flavor == JsonFlavor::V03JsonRpc).then(|| ("kind".to_owned(), "task".into())));
+        let event = if flavor.is_proto() { json!({ "task": members }) } else { members.into() };
+        self.result(event.to_string().into_bytes())
+    }
+
     /// An event, as the agent would write it, that appends `text` to the artifact `key`.
     pub fn text_event(
         &self,

@@ -73,6 +73,11 @@ impl Cleaner {
     fn step(&mut self, seam: &mut Seam, step: Step<'_>, read: Read) -> Result<usize, Rejected> {
         let mut removals = Removals::new(self.profile, &mut self.counts, step.edits);
         read(seam, step.text, step.at, &mut removals)?;
+        if step.flow == Flow::Pause && self.profile == Profile::Reject {
+            // That a text was cut short, as after the joiner in an emoji, is no reason to refuse it.
+            removals.finish()?;
+            removals = Removals::new(Profile::Strip, &mut self.counts, step.edits);
+        }
         if step.flow != Flow::More {
             seam.settle(&mut removals);
         }

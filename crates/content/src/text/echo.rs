@@ -7,22 +7,28 @@ use gate_sanitize::{Edit, Flow, Step};
 use serde::{Deserialize, Serialize};
 
 use super::secrets::{
-    MAX_START, MIN_SECRET_LENGTH, OwnSecrets, RELAY_PREFIX, RELAY_RANDOM_LENGTH, relay_secrets,
+    MAX_START, MIN_SECRET_LENGTH, OwnSecrets, RELAY_PREFIX, RELAY_RANDOM_LENGTH, follow_token, relay_secrets,
 };
 
-/// The end of the text so far, as far back as it could be the start of a secret.
+/// Looks for secrets that the agent echoes.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Echo(String);
+pub(super) struct Echo {
+    /// The end of the text so far, as far back as it could be the start of a secret.
+    end: String,
+    /// If the text ends inside an identity token, how many of its dots have passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    token_dots: Option<u8>,
+}
 
 impl Echo {
-    /// Refuses a credential and masks a relay secret. What may become either is undecided.
+    /// Refuses a credential, and masks relay secrets and identity tokens. What may become a credential or relay secret is undecided.
     pub(super) fn read(&mut self, secrets: &OwnSecrets, step: Step<'_>) -> Result<usize, Refusal> {
-        let origin = step.at.saturating_sub(self.0.len());
-        let is_joined = !self.0.is_empty();
+        let origin = step.at.saturating_sub(self.end.len());
+        let is_joined = !self.end.is_empty();
         if is_joined {
-            self.0.push_str(step.text);
+            self.end.push_str(step.text);
         }
-        let text = if is_joined { &self.0 } else { step.text };
+        let text = if is_joined { &self.end } else { step.text };
         secrets.check(text.as_bytes())?;
         // One edit a character, so that each piece keeps its length.
         let mut mask = |range: Range<usize>| {
@@ -35,6 +41,19 @@ impl Echo {
         };
         let mut remembered = secrets.starts().map(|start| overlap(text, start)).max().unwrap_or(0);
         let mut undecided = if remembered >= MIN_SECRET_LENGTH { remembered } else { 0 };
+        if let Some(header) = secrets.identity_header() {
+            remembered = remembered.max(overlap(text, header.needle()));
+            let unread = text.len() - step.text.len();
+            let ends = header.find_iter(text.as_bytes()).map(|at| at + header.needle().len());
+            let begun = ends.filter(|end| *end > unread).map(|end| (end, 0));
+            let mut followed = 0;
+            for (from, dots) in self.token_dots.take().map(|dots| (unread, dots)).into_iter().chain(begun) {
+                if from >= followed {
+                    let (end, dots) = follow_token(text.as_bytes(), from, dots, &mut mask);
+                    (followed, self.token_dots) = (end, (end == text.len()).then_some(dots));
+                }
+            }
+        }
         if secrets.has_relay() {
             remembered = remembered.max(overlap(text, RELAY_PREFIX.as_bytes()));
             for random in relay_secrets(text.as_bytes()) {
@@ -53,20 +72,20 @@ impl Echo {
         }
         let forgotten = text.len() - remembered;
         if is_joined {
-            self.0.drain(..forgotten);
-            self.0.shrink_to(MAX_START);
+            self.end.drain(..forgotten);
+            self.end.shrink_to(MAX_START);
         } else {
-            self.0.push_str(step.text.get(forgotten..).unwrap_or_default());
+            self.end.push_str(step.text.get(forgotten..).unwrap_or_default());
         }
         Ok(if step.flow == Flow::More { origin + decided } else { usize::MAX })
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.0.is_empty()
+        self.end.is_empty() && self.token_dots.is_none()
     }
 
     pub(super) fn heap_size(&self) -> usize {
-        self.0.capacity()
+        self.end.capacity()
     }
 }
 

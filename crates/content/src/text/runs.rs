@@ -96,9 +96,10 @@ impl Runs {
         let has_run = self.statuses.is_some() || reply.item.messages().next().is_some();
         if reply.item.kind == ItemKind::StatusUpdate && has_run {
             let mut statuses = self.statuses.take().unwrap_or_default();
-            let verdict = statuses.read(reply, flow, output.format, output.checks, output.released)?;
-            self.statuses = (flow == Flow::More).then_some(statuses);
-            return Ok(verdict);
+            let verdict = statuses.read(reply, flow, output.format, output.checks, output.released);
+            self.statuses =
+                (flow == Flow::More).then(|| if verdict.is_ok() { statuses } else { Statuses::broken() });
+            return verdict;
         }
         if reply.item.kind == ItemKind::Task {
             self.release_statuses(output)?;
@@ -111,8 +112,9 @@ impl Runs {
 
     fn release_statuses(&mut self, output: &mut Output<'_>) -> Result<(), Refusal> {
         if let Some(mut statuses) = self.statuses.take_if(|statuses| statuses.is_waiting()) {
-            statuses.release(output.format, output.checks, output.released)?;
-            self.statuses = Some(statuses);
+            let released = statuses.release(output.format, output.checks, output.released);
+            self.statuses = Some(if released.is_ok() { statuses } else { Statuses::broken() });
+            return released;
         }
         Ok(())
     }

@@ -101,7 +101,11 @@ impl OwnSecrets {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        !self.relay && self.needles().next().is_none()
+        !self.relay && self.identity_header.is_none() && self.needles().next().is_none()
+    }
+
+    pub(super) fn identity_header(&self) -> Option<&Finder<'static>> {
+        self.identity_header.as_deref()
     }
 
     pub(super) fn has_relay(&self) -> bool {
@@ -144,13 +148,29 @@ fn needles(secret: &[u8]) -> Vec<Needle> {
 
 /// Overwrites the signature of each JWT that starts with `header`.
 fn mask_signatures(header: &Finder<'_>, text: &mut [u8]) {
-    let mut rest = text;
-    while let Some(at) = header.find(rest) {
-        let after = rest.get_mut(at + header.needle().len()..).unwrap_or_default();
-        let length = after.iter().take_while(|byte| is_base64_url(byte) || **byte == b'.').count();
-        let token;
-        (token, rest) = after.split_at_mut(length);
-        token.split_mut(|byte| *byte == b'.').skip(2).for_each(|signature| signature.fill(b'*'));
+    let (mut from, mut signatures) = (0, Vec::new());
+    while let Some(at) = text.get(from..).and_then(|rest| header.find(rest)) {
+        (from, _) = follow_token(text, from + at + header.needle().len(), 0, |range| signatures.push(range));
+    }
+    signatures.into_iter().for_each(|range| text.get_mut(range).unwrap_or_default().fill(b'*'));
+}
+
+/// Reads on at `from` in a JWT of which `dots` dots have passed, and reports what is signature. Gives its end and its dots.
+pub(super) fn follow_token(
+    text: &[u8],
+    mut from: usize,
+    mut dots: u8,
+    mut signature: impl FnMut(Range<usize>),
+) -> (usize, u8) {
+    loop {
+        let end = from + text.iter().skip(from).take_while(|byte| is_base64_url(byte)).count();
+        if dots >= 2 {
+            signature(from..end);
+        }
+        if text.get(end) != Some(&b'.') {
+            return (end, dots);
+        }
+        (from, dots) = (end + 1, dots.saturating_add(1));
     }
 }
 

@@ -22,6 +22,9 @@ pub(super) struct Statuses {
     run: MessageRun,
     waiting: VecDeque<WaitingUpdate>,
     waiting_size: usize,
+    /// An update was refused, so the text that follows may be the rest of a secret.
+    #[serde(default)]
+    is_broken: bool,
 }
 
 /// An update that has been cleaned but for its text.
@@ -38,6 +41,11 @@ impl Statuses {
         Self { run, ..Self::default() }
     }
 
+    /// What is left of a run after a refusal. It takes no more text until its task pauses or ends.
+    pub(super) fn broken() -> Box<Self> {
+        Box::new(Self { is_broken: true, ..Self::default() })
+    }
+
     /// Reads and cleans a status update. It waits behind earlier ones even if it has no text, to keep their order.
     pub(super) fn read(
         &mut self,
@@ -47,6 +55,12 @@ impl Statuses {
         checks: &mut TextChecks,
         released: &mut Vec<Vec<u8>>,
     ) -> Result<Verdict, Refusal> {
+        if self.is_broken
+            && flow == Flow::More
+            && reply.item.messages().any(|it| it.parts.texts().next().is_some())
+        {
+            return Err(Reason::InvalidReply.because("a status message continues text that was refused"));
+        }
         if flow == Flow::More && self.waiting_size > MAX_WAITING {
             flow = Flow::Pause;
         }

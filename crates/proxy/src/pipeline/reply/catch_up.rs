@@ -3,6 +3,7 @@
 use gate_protocol::{Answer, Reason, Refusal, Reply, ReplyFormat, TaskState};
 
 use super::stream_state::StreamState;
+use super::tally::Tally;
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::Ids;
@@ -34,7 +35,8 @@ pub(super) async fn missed_events(
     lease: &mut Lease,
 ) -> Result<Vec<Vec<u8>>, Refusal> {
     let withheld = state.assemblies.needs_snapshot(&client.agent.contracts, task_state);
-    let Some(task) = ids.task().filter(|_| withheld || state.may_have_a_gap()) else { return Ok(Vec::new()) };
+    let may_have_a_gap = state.pushed.as_ref().is_some_and(Tally::may_have_a_gap);
+    let Some(task) = ids.task().filter(|_| withheld || may_have_a_gap) else { return Ok(Vec::new()) };
     let unusable = |cause| {
         Reason::ReplyContract.because(format!("the task's earlier artifacts cannot be checked: {cause}"))
     };
@@ -47,8 +49,11 @@ pub(super) async fn missed_events(
     if snapshot.task().as_deref() != Some(task) {
         return Err(unusable("the agent answered with another task"));
     }
+    if state.pushed.as_ref().is_some_and(|tally| tally.is_ahead_of(&snapshot)) {
+        return Err(unusable("the agent has not saved all that it has pushed"));
+    }
     state.assemblies.caught_up();
-    let has_gap = state.close_gap(&snapshot);
+    let has_gap = state.pushed.as_mut().is_some_and(|tally| tally.compare(&snapshot));
     let is_missed = |key: &str| has_gap || (withheld && !state.assemblies.has_followed(key));
     let missed = snapshot.item.artifacts.iter().filter(|artifact| is_missed(&artifact.key(&snapshot.doc)));
     Ok(missed

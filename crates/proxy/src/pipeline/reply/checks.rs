@@ -18,6 +18,7 @@ use super::catch_up;
 use super::error::{CheckedError, ReplyError};
 use super::index::TaskIndex;
 use super::stream_state::StreamState;
+use super::tally::Tally;
 use crate::agents::response::{AgentResponse, UnaryBody};
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
@@ -87,7 +88,7 @@ pub(in crate::pipeline) struct Replies {
 }
 
 impl Replies {
-    /// `secrets` are those that the agent was sent. It is boxed because a future holds a copy of each argument that it passes on.
+    /// `secrets` are those that the agent was sent. The result is boxed, so that moving it into a stream copies little.
     pub(in crate::pipeline) fn new(
         client: AgentClient,
         format: ReplyFormat,
@@ -155,12 +156,13 @@ impl Replies {
         self.ids.learn(self.client.sealer(), self.client.store(), &reply).await?;
         self.index.observe(&reply);
         lease.charge(reply.doc.footprint())?;
-        if let Delivery::Events(state) = &mut self.delivery {
-            state.observe(&reply);
-        }
+        let is_pushed = self.tally().map(|tally| tally.observe(&reply)).is_some();
+        let is_bare_status = match reply.item.kind {
+            ItemKind::Task => is_pushed && reply.item.artifacts.is_empty(),
+            kind => kind == ItemKind::StatusUpdate,
+        };
         let verdict = self.check_text(&mut reply)?;
-        let stops = reply.item.kind == ItemKind::StatusUpdate && reply.phase() != Some(Phase::Running);
-        if let Some(state) = reply.state().filter(|_| stops) {
+        if let Some(state) = reply.state().filter(|state| is_bare_status && state.phase() != Phase::Running) {
             Box::pin(self.complete_artifacts(state, lease)).await?;
         }
         if verdict == Verdict::Relay { self.validate_and_seal(&mut reply) } else { Ok(()) }
@@ -181,7 +183,7 @@ impl Replies {
         self.pass_released(released).map(|()| verdict)
     }
 
-    /// Applies the contracts, and puts in the caller's ids.
+    /// Applies the contracts, and puts in the caller's ids. Every task, message and event passes here, the gateway's own too.
     fn validate_and_seal(&mut self, reply: &mut Reply<'_>) -> Result<(), Refusal> {
         let earlier = match &mut self.delivery {
             Delivery::Events(state) => Some(&mut state.assemblies),
@@ -228,8 +230,8 @@ impl Replies {
             match catch_up::missed_events(state, &self.client, &self.format, &self.ids, task_state, lease)
                 .await
             {
-                // An agent never repeats a notification, so the status must go on without them.
-                Err(refusal) if state.is_pushed() => {
+                // An agent never repeats a notification, so the status goes on unless a chunk is known to be lost.
+                Err(refusal) if state.pushed.as_ref().is_some_and(|tally| !tally.has_a_gap()) => {
                     self.left_out = Some(format!("artifacts could not be fetched: {refusal}"));
                     Vec::new()
                 }
@@ -242,6 +244,20 @@ impl Replies {
             }
         }
         Ok(())
+    }
+
+    fn tally(&mut self) -> Option<&mut Tally> {
+        if let Delivery::Events(state) = &mut self.delivery { state.pushed.as_mut() } else { None }
+    }
+
+    /// Notes that a notification was refused. If that ended the task, its receiver must not go on waiting.
+    pub(super) fn refuse_notification(&mut self) -> Result<(), Refusal> {
+        self.tally().into_iter().for_each(Tally::refuse);
+        let Some(task) = self.ids.task().filter(|_| self.index.phase() == Some(Phase::Ended)) else {
+            return Ok(());
+        };
+        let cause = "The gateway withheld the result of this task.";
+        self.pass_released(vec![self.format.failure_event(task, self.ids.context(), cause)])
     }
 
     /// The answers that are neither a task nor a message.
@@ -373,7 +389,8 @@ impl Replies {
         record: &mut Record,
     ) -> (Vec<Checked>, Result<(), ReplyError>) {
         // After a refusal, what is held may be the start of the very thing that was refused.
-        if !matches!(end, Err(ReplyError::Refused(_)))
+        let is_agents_silence = |reason| matches!(reason, Reason::AgentUnreachable | Reason::AgentTimeout);
+        if !matches!(&end, Err(ReplyError::Refused(refusal)) if !is_agents_silence(refusal.reason))
             && let Err(refusal) = self.release(Runs::finish)
         {
             end = Err(refusal.into());

@@ -1,7 +1,7 @@
 //! The checks on all that an agent says. `checks` has them in order, and is the only place that makes a [`Checked`].
 //!
-//! A new check on replies goes into `checks`. Every path here then has it: `stream`, `list`,
-//! `notification`, and a single answer in [`forward`](super::forward).
+//! A new check on tasks, messages and events goes into `validate_and_seal` there. Every path then has it:
+//! `stream`, `list`, `notification`, the events of `catch_up`, and a single answer in [`forward`](super::forward).
 
 mod catch_up;
 mod checks;
@@ -12,6 +12,7 @@ mod notification;
 mod source;
 mod stream;
 mod stream_state;
+mod tally;
 
 pub use checks::Checked;
 pub(super) use checks::{Delivery, Replies};

@@ -75,6 +75,9 @@ impl Inbox {
             if !replies.index.has_seen_a_reply() {
                 return checked;
             }
+            if checked.is_err() {
+                replies.refuse_notification()?;
+            }
             // A refusal changes the state too: it drops the text that was held for what was refused.
             let (intake, waits) = self.intake(&mut replies, record).await?;
             if self.enqueue(intake).await? {
