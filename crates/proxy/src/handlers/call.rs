@@ -171,7 +171,7 @@ impl Exchange {
             id_proper: |id| strip_seal(id).map_or(id, |(id, _)| id),
             ..self.snapshot.policy.limits.json()
         };
-        let call = Call::parse(target, extensions, json, limits, &mut self.to.format)?;
+        let call = Box::new(Call::parse(target, extensions, json, limits, &mut self.to.format)?);
         lease.charge(call.footprint())?;
         if call.dialect().binding == Binding::Grpc {
             Box::pin(self.to.locate_grpc(&self.snapshot, &self.head, call.tenant(), &mut self.record))

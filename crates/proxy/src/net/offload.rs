@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 
 use futures_lite::future::yield_now;
-use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
+use http::{HeaderMap, HeaderName};
 use pingora_runtime::NoStealRuntime;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -22,6 +23,8 @@ const MAX_INFLATION: usize = 1000;
 
 /// A worker that wakes gets the core sooner, and a busy one still leaves a quarter of it.
 const BULK_NICENESS: i32 = 5;
+
+static GRPC_ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 
 /// The threads for large messages, which start on first use.
 static BULK: LazyLock<NoStealRuntime> = LazyLock::new(|| {
@@ -59,18 +62,16 @@ pub(crate) async fn if_large(size: usize) {
 
 /// The most that `size` bytes of a body with these headers can come to once they are inflated.
 pub(crate) fn inflated_size(headers: &HeaderMap, size: usize) -> usize {
-    let is_compressed = |name: &str| headers.get(name).is_some_and(|coding| coding != "identity");
-    if is_compressed("content-encoding") || is_compressed("grpc-encoding") {
+    let is_compressed = |name: &HeaderName| headers.get(name).is_some_and(|coding| coding != "identity");
+    if is_compressed(&CONTENT_ENCODING) || is_compressed(&GRPC_ENCODING) {
         size.saturating_mul(MAX_INFLATION)
     } else {
         size
     }
 }
 
-/// [`if_large`], for a whole body. The other calls that are ready read theirs first, so the checks
-/// run for all of them in a row, which keeps that code in the CPU's caches. That saves 2 to 5% of a small call's CPU.
+/// [`if_large`], for a whole body.
 pub(crate) async fn before_checking(headers: &HeaderMap, size: usize) {
-    yield_now().await;
     if size >= LARGE / MAX_INFLATION {
         if_large(inflated_size(headers, size)).await;
     }

@@ -27,6 +27,8 @@ pub(super) struct AgentClient {
     pub(super) upstream: Arc<Upstream>,
     pub(super) card: Arc<KnownCard>,
     pub(super) caller: Caller,
+    /// Names the principal's quotas of tasks in the store.
+    pub(super) principal_key: Key,
     /// The caller's request, of whose headers few go on.
     head: Arc<Parts>,
     /// The skill that the identity token names.
@@ -58,7 +60,8 @@ impl AgentClient {
     ) -> Result<Self, Refusal> {
         let upstream = Arc::clone(snapshot.upstreams.of(&agent)?);
         let card = upstream.card().await?;
-        Ok(Self { skill: skill(&card), snapshot, agent, upstream, card, caller, head })
+        let principal_key = Key::of(&[caller.principal().as_str().as_bytes()]);
+        Ok(Self { skill: skill(&card), snapshot, agent, upstream, card, caller, principal_key, head })
     }
 
     /// The same client after a reload. The card stays, since the call is already under way.
@@ -99,11 +102,6 @@ impl AgentClient {
 
     pub(super) fn store(&self) -> &Store {
         &self.snapshot.store
-    }
-
-    /// Names the principal's quotas of tasks in the store.
-    pub(super) fn principal_key(&self) -> Key {
-        Key::of(&[self.caller.principal().as_str().as_bytes()])
     }
 
     pub(super) fn endpoint(&self, dialect: Dialect) -> Result<&Endpoint, Refusal> {

@@ -75,7 +75,7 @@ impl TaskIndex {
         let Some(task) = ids.mapped.task.as_ref().filter(|_| ids.reach != Reach::Foreign) else { return };
         let update = TaskUpdate {
             owner: ids.owner_key,
-            principal: client.principal_key(),
+            principal: client.principal_key,
             task: &task.upstream,
             shown: &task.public,
             context: ids.context().unwrap_or_default(),

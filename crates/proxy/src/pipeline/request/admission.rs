@@ -48,7 +48,7 @@ pub(super) async fn admit(
     let aliases = ids.aliases(affinity.as_deref());
     let admission = Admission {
         slot: sends.then(|| SlotRequest {
-            principal: client.principal_key(),
+            principal: client.principal_key,
             task: task.map(|task| (ids.owner_key, task)),
             may_start,
             max_running: limits.running_tasks,

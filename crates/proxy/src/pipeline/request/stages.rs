@@ -24,7 +24,8 @@ use crate::telemetry::Record;
 
 /// A call that has one reading, from a known caller to a known agent. Nothing else is known of it.
 pub struct Parsed<'j> {
-    pub(crate) call: Call<'j>,
+    /// Boxed, like the ids below, since each stage moves it.
+    pub(crate) call: Box<Call<'j>>,
     /// What `call` was parsed from.
     pub(crate) json: &'j Bytes,
     pub(crate) format: ReplyFormat,
@@ -40,7 +41,7 @@ pub struct Cleaned<'j>(Parsed<'j>);
 
 /// A call that a rule allows and the agent supports.
 pub struct Authorized<'j> {
-    call: Call<'j>,
+    call: Box<Call<'j>>,
     json: &'j Bytes,
     format: ReplyFormat,
     client: AgentClient,
@@ -49,7 +50,7 @@ pub struct Authorized<'j> {
 }
 
 /// A call whose task and context are the caller's to name.
-pub struct Opened<'j>(Authorized<'j>, Ids);
+pub struct Opened<'j>(Authorized<'j>, Box<Ids>);
 
 /// A call that is within its rate limits and quotas.
 pub struct Admitted<'j>(Opened<'j>, Slot);
@@ -112,7 +113,7 @@ impl<'j> Authorized<'j> {
         // A webhook on another's task would outlast the rule, and reading one would show its token.
         let any_task = self.permit.any_task() && !self.call.concerns_webhooks();
         let ids = Ids::open(self.client.sealer(), &self.client.caller, &self.call, any_task)?;
-        Ok(Opened(self, ids))
+        Ok(Opened(self, Box::new(ids)))
     }
 }
 
@@ -183,7 +184,7 @@ impl Validated<'_> {
                 Job::Send(outgoing.sharing(json), change)
             }
         };
-        Ok(Outbound(Box::new(OutboundParts { job, format, client, permit, ids, slot, started })))
+        Ok(Outbound(Box::new(OutboundParts { job, format, client, permit, ids: *ids, slot, started })))
     }
 }
 
