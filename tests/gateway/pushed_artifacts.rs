@@ -112,7 +112,7 @@ fn a_task_with_a_refused_chunk_ends_as_failed() {
             assert_eq!([refused.status, gate.notify(&call, status("COMPLETED")).status], [422, 422]);
             let [_, end] = &ending(&gate, "FAILED")[..] else { panic!("{:?}", gate.hooks.seen().len()) };
             assert_has(end, "withheld");
-            assert_has(end, format!("{}_g1", call.task));
+            assert_lacks(end, &format!("\"{}\"", call.task));
         }
     }
 }

@@ -95,8 +95,9 @@ fn push(gate: &Gate, client: &Client, events: Vec<Value>) -> (String, Value) {
     gate.agent.will(Answer::Task(task("WORKING", &[])));
     let path = format!("/{}", gate.agent.count());
     client.send_with_webhook(gate.webhook(&path)).ok();
-    let replies = Vec::from_iter(events.into_iter().map(|event| gate.notify(&gate.agent.last(), event)));
-    gate.notify(&gate.agent.last(), status("CANCELED")).ok();
+    let call = gate.agent.last();
+    let replies = Vec::from_iter(events.into_iter().map(|event| gate.notify(&call, event)));
+    gate.notify(&call, status("CANCELED")).ok();
     let delivered = found("the last notification", || {
         let all = String::from_iter(
             gate.hooks.seen().iter().filter(|seen| seen.target == path).map(|seen| seen.json().to_string()),

@@ -226,12 +226,14 @@ impl Replies {
         let Delivery::Events(state) = &self.delivery else { return Ok(()) };
         self.pass_released(catch_up::closing_events(state, &self.format, &self.ids, task_state))?;
         let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
+        let is_untrue =
+            task_state == TaskState::Completed && state.pushed.as_ref().is_some_and(Tally::has_a_gap);
         let missed =
             match catch_up::missed_events(state, &self.client, &self.format, &self.ids, task_state, lease)
                 .await
             {
-                // An agent never repeats a notification, so the status goes on unless a chunk is known to be lost.
-                Err(refusal) if state.pushed.as_ref().is_some_and(|tally| !tally.has_a_gap()) => {
+                // An agent never repeats a notification, so the status goes on, unless it calls a cut artifact complete.
+                Err(refusal) if state.pushed.is_some() && !is_untrue => {
                     self.left_out = Some(format!("artifacts could not be fetched: {refusal}"));
                     Vec::new()
                 }
@@ -250,10 +252,12 @@ impl Replies {
         if let Delivery::Events(state) = &mut self.delivery { state.pushed.as_mut() } else { None }
     }
 
-    /// Notes that a notification was refused. If that ended the task, its receiver must not go on waiting.
+    /// Notes that a notification was refused. If it paused or ended the task, its receiver must not go on waiting.
     pub(super) fn refuse_notification(&mut self) -> Result<(), Refusal> {
         self.tally().into_iter().for_each(Tally::refuse);
-        let Some(task) = self.ids.task().filter(|_| self.index.phase() == Some(Phase::Ended)) else {
+        let Some(task) =
+            self.ids.task().filter(|_| self.index.phase().is_some_and(|it| it != Phase::Running))
+        else {
             return Ok(());
         };
         let cause = "The gateway withheld the result of this task.";
