@@ -76,7 +76,7 @@ impl TaskIndex {
         let shown = ids.indexed_as(client.sealer(), task);
         let update = TaskUpdate {
             owner: ids.owner_key,
-            principal: client.principal_key(),
+            principal: client.principal_key,
             task: &task.upstream,
             shown: &shown,
             context: ids.context().unwrap_or_default(),
