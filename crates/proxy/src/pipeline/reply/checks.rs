@@ -89,7 +89,6 @@ impl Replies {
         replica.into_iter().for_each(|replica| ids.place(client.sealer(), replica));
         let text =
             TextChecks::new(client.agent.unicode, secrets.with_relay(!client.agent.webhooks.is_empty()));
-        let (notes, left_out, output, output_size) = Default::default();
         Box::new(Self {
             client,
             translator,
@@ -99,10 +98,10 @@ impl Replies {
             replica,
             change,
             text,
-            notes,
-            left_out,
-            output,
-            output_size,
+            notes: Notes::default(),
+            left_out: None,
+            output: Vec::new(),
+            output_size: 0,
         })
     }
 
@@ -122,9 +121,10 @@ impl Replies {
                 self.push(Checked::acknowledgement(self.translator.caller()));
                 Ok(())
             }
-            // Translation can make a reply several times longer.
             UnaryBody::Json(json) => {
-                self.process(&json, lease).await.and_then(|()| Ok(lease.grow_to(self.output_size)?))
+                self.process(&json, lease).await?;
+                // Translation can make a reply several times longer.
+                Ok(lease.grow_to(self.output_size)?)
             }
         }
     }
@@ -151,9 +151,7 @@ impl Replies {
         self.ids.learn(self.client.sealer(), self.client.store(), &reply).await?;
         self.index.observe(&reply);
         lease.charge(reply.doc.footprint())?;
-        if let Delivery::Events(state) = &mut self.delivery {
-            state.observe(&reply);
-        }
+        self.delivery.state().into_iter().for_each(|state| state.observe(&reply));
         let verdict = self.check_text(&mut reply)?;
         let stops = reply.item.kind == ItemKind::StatusUpdate && reply.phase() != Some(Phase::Running);
         if let Some(state) = reply.state().filter(|_| stops) {
@@ -164,12 +162,7 @@ impl Replies {
 
     /// Leaves out what the caller may not see, and reads the rest of the text. Earlier text that this decides goes on first.
     fn check_text(&mut self, reply: &mut Reply<'_>) -> Result<Verdict, Refusal> {
-        if let Delivery::Listed { with_artifacts: false, .. } = self.delivery {
-            reply.hide_artifacts();
-        }
-        if let Delivery::Listed { with_history: false, .. } = self.delivery {
-            reply.hide_history();
-        }
+        self.delivery.hide_unwanted(reply);
         let exposure = self.client.caller.exposure(&self.client.agent);
         validation(&self.client, &mut self.text, &mut self.notes).hide(reply, exposure);
         let Delivery::Events(state) = &mut self.delivery else {
@@ -182,10 +175,7 @@ impl Replies {
 
     /// Applies the contracts, puts in the caller's ids, and writes the result in its dialect.
     fn validate_and_seal(&mut self, reply: &mut Reply<'_>) -> Result<(), Refusal> {
-        let earlier = match &mut self.delivery {
-            Delivery::Events(state) => Some(&mut state.assemblies),
-            Delivery::Answer(_) | Delivery::Listed { .. } => None,
-        };
+        let earlier = self.delivery.state().map(|state| &mut state.assemblies);
         let verdict = validation(&self.client, &mut self.text, &mut self.notes).reply(reply, earlier)?;
         self.ids.show(self.client.sealer(), reply);
         match (verdict, &self.delivery) {
@@ -227,15 +217,8 @@ impl Replies {
         let Delivery::Events(state) = &self.delivery else { return Ok(()) };
         self.pass_released(catch_up::closing_events(state, &self.translator.agent, &self.ids, task_state))?;
         let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
-        let missed = match catch_up::missed_events(
-            state,
-            &self.client,
-            &self.translator.agent,
-            &self.ids,
-            task_state,
-            lease,
-        )
-        .await
+        let (client, format) = (&self.client, &self.translator.agent);
+        let missed = match catch_up::missed_events(state, client, format, &self.ids, task_state, lease).await
         {
             // An agent never repeats a notification, so the status must go on without them.
             Err(refusal) if state.is_pushed() => {

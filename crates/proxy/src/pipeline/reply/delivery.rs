@@ -1,6 +1,7 @@
 //! The ways in which replies reach a caller.
 
 use gate_policy::Permit;
+use gate_protocol::Reply;
 
 use super::stream_state::StreamState;
 
@@ -12,4 +13,24 @@ pub(in crate::pipeline) enum Delivery {
     Listed { with_artifacts: bool, with_history: bool },
     /// As events, of a stream or to a webhook.
     Events(StreamState),
+}
+
+impl Delivery {
+    /// What is remembered between events, if there are events.
+    pub(super) fn state(&mut self) -> Option<&mut StreamState> {
+        match self {
+            Self::Events(state) => Some(state),
+            Self::Answer(_) | Self::Listed { .. } => None,
+        }
+    }
+
+    /// Leaves out what a list did not ask for.
+    pub(super) fn hide_unwanted(&self, reply: &mut Reply<'_>) {
+        if let Self::Listed { with_artifacts: false, .. } = self {
+            reply.hide_artifacts();
+        }
+        if let Self::Listed { with_history: false, .. } = self {
+            reply.hide_history();
+        }
+    }
 }

@@ -135,15 +135,15 @@ impl EventStream {
     /// Checks one event, or passes over one that is not A2A's.
     async fn check(&mut self, event: Event) -> Result<(), ReplyError> {
         let ((before, _), replies) = (self.replies.passed(), &mut self.replies);
+        if event.is_unframed {
+            replies.notes.repairs.insert(Repair::UnframedEvent);
+        }
         match replies.process(&event.data, &mut self.lease).await {
             Err(ReplyError::Refused(_)) if event.is_foreign(replies.client.limits().json()) => {
                 replies.notes.repairs.insert(Repair::ForeignEvent);
                 return Ok(());
             }
             checked => checked?,
-        }
-        if event.is_unframed {
-            replies.notes.repairs.insert(Repair::UnframedEvent);
         }
         event.id.into_iter().for_each(|id| replies.label_last(before, id));
         Ok(())
