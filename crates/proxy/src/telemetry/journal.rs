@@ -14,8 +14,9 @@ use parking_lot::Mutex;
 
 use super::line::{Clock, Line, Shown};
 use super::metrics::{Handles, Metrics};
+use super::outcome::Outcome;
 use super::recent::Tally;
-use super::record::{Event, Outcome, Record, Timing};
+use super::record::{Event, Record, Timing};
 
 /// More threads than this share buffers, which is correct but slower.
 const SHARDS: usize = 64;

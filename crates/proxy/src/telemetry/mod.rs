@@ -8,6 +8,7 @@ mod line;
 pub mod log;
 mod metrics;
 mod otlp;
+mod outcome;
 mod recent;
 mod record;
 mod sink;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Telemetry;
 use super::line::since_epoch;
-use super::record::Decision;
+use super::outcome::Decision;
 use super::span::Span;
 use crate::net::fetch::{FetchError, Fetcher};
 

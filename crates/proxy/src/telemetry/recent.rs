@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::line::since_epoch;
-use super::record::Decision;
+use super::outcome::Decision;
 
 const MAX_RECORDS: usize = 500;
 /// Ordinary records need a quarter of this, but callers can make theirs far longer.

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant, SystemTime};
 use gate_content::contract::Notes;
 use gate_identity::Principal;
 use gate_policy::Caller;
-use gate_protocol::{Dialect, Operation, Reason, Refusal, Repair, Repairs};
+use gate_protocol::{Dialect, Operation, Refusal, Repair, Repairs};
 use gate_sanitize::Counts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use smallvec::SmallVec;
 
 use super::Telemetry;
 use super::line::{Line, Shown, hex};
+use super::outcome::Outcome;
 use super::trace::Trace;
 
 /// A long stream can breach an observed contract, or lose fields, in many ways.
@@ -64,55 +65,6 @@ impl Event {
     /// Whether the event is a request from outside, which takes time and gets an answer.
     pub(super) fn is_request(self) -> bool {
         matches!(self, Self::Call | Self::Notification)
-    }
-}
-
-/// How a call or event ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Outcome {
-    Allowed,
-    Refused(Reason),
-    /// The caller left, or the gateway stopped, before there was an answer.
-    Abandoned,
-    /// An event that is bad news by its nature.
-    Failed,
-}
-
-/// Whether the gateway said yes, said no, or could not do its job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Decision {
-    Allow,
-    Deny,
-    Error,
-}
-
-impl Decision {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Allow => "allow",
-            Self::Deny => "deny",
-            Self::Error => "error",
-        }
-    }
-}
-
-impl Outcome {
-    pub(super) fn decision(self) -> Decision {
-        match self {
-            Self::Allowed => Decision::Allow,
-            Self::Refused(Reason::ReplyContract) => Decision::Deny,
-            Self::Refused(Reason::AgentRateLimited) => Decision::Error,
-            Self::Refused(reason) if reason.wire().http.is_client_error() => Decision::Deny,
-            Self::Refused(_) | Self::Abandoned | Self::Failed => Decision::Error,
-        }
-    }
-
-    pub(super) fn reason(self) -> Option<&'static str> {
-        match self {
-            Self::Allowed | Self::Failed => None,
-            Self::Refused(reason) => Some(reason.as_str()),
-            Self::Abandoned => Some("abandoned"),
-        }
     }
 }
 

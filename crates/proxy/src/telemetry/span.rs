@@ -9,7 +9,8 @@ use gate_protocol::Operation;
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 
-use super::record::{Outcome, Record, Timing};
+use super::outcome::Outcome;
+use super::record::{Record, Timing};
 use super::trace::{SAMPLED, Trace};
 
 /// Spans that may wait for the collector. Unlike audit records, more are dropped and counted.
