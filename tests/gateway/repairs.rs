@@ -184,6 +184,26 @@ fn an_agent_whose_sdk_added_0_3_to_its_card_is_called_in_1_0_if_calls_are_transl
 }
 
 #[test]
+fn a_rest_caller_reaches_a_task_with_a_colon_in_its_id_unless_the_agents_path_would_hold_it() {
+    for binding in ["JSONRPC", "HTTP+JSON"] {
+        let setup = Setup::new();
+        setup.agent.patch_card(json!({ "supportedInterfaces": [interface("/", binding, "1.0")] }));
+        let gate = setup.start(json!({ "agents": { "agent": { "translate": true } } }));
+        gate.agent.will(Answer::Task(patched(finished(), json!({ "id": "thread:run" }))));
+        let id = gate.alice().start_task();
+        for (verb, operation) in [("GET", ""), ("POST", ":cancel")] {
+            let call = || gate.alice().via(REST).below(verb, &format!("/tasks/{id}{operation}"), "");
+            if binding == "JSONRPC" {
+                assert_eq!(call().task()["id"], id);
+            } else {
+                gate.refuses(INVALID_PARAMS, call);
+                gate.refuses(INVALID_PARAMS, || gate.alice().get(&id));
+            }
+        }
+    }
+}
+
+#[test]
 fn a_get_with_a_null_id_is_answered_with_one() {
     let gate = Gate::start(json!({}));
     let alice = gate.alice().via(RPC_03);

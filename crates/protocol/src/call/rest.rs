@@ -113,11 +113,11 @@ impl RestPath {
             }
             (Version::V0_3, ["tasks"]) => return Err(Reason::Unsupported.because("lists need A2A 1.0")),
             (_, ["tasks"]) => (Method::List, get, None, None),
-            (_, ["tasks", task]) => match task.split_once(':') {
-                None => (Method::Get, get, Some(*task), None),
+            (_, ["tasks", task]) => match task.rsplit_once(':') {
                 Some((task, "cancel")) => (Method::Cancel, post, Some(task), None),
                 Some((task, "subscribe")) => (Method::Subscribe, get || post, Some(task), None),
-                Some(_) => return Err(no_such_path()),
+                Some(_) if !get => return Err(no_such_path()),
+                _ => (Method::Get, get, Some(*task), None),
             },
             (_, ["tasks", task, WEBHOOKS]) if post => (Method::PushCreate, true, Some(*task), None),
             (_, ["tasks", task, WEBHOOKS]) => (Method::PushList, get, Some(*task), None),
@@ -183,7 +183,11 @@ impl RestPath {
 fn decode_id(segment: &str) -> Result<String, Refusal> {
     let id = percent_decode_str(segment).decode_utf8();
     let id = id.map_err(|_| Reason::InvalidParams.because("an id in the path is not UTF-8"))?;
-    check_id(&id)?;
+    // LangGraph's ids hold a colon, which clients do not escape. Such an id is read, but never put in an agent's path.
+    if id.ends_with(":cancel") || id.ends_with(":subscribe") {
+        return Err(Reason::InvalidParams.because("an id in a path may not end like an operation"));
+    }
+    id.split(':').try_for_each(check_id)?;
     Ok(id.into_owned())
 }
 
