@@ -90,7 +90,6 @@ impl Replies {
         replica.into_iter().for_each(|replica| ids.place(client.sealer(), replica));
         let text =
             TextChecks::new(client.agent.unicode, secrets.with_relay(!client.agent.webhooks.is_empty()));
-        let (notes, left_out, output, output_size) = Default::default();
         Box::new(Self {
             client,
             translator,
@@ -100,10 +99,10 @@ impl Replies {
             replica,
             change,
             text,
-            notes,
-            left_out,
-            output,
-            output_size,
+            notes: Notes::default(),
+            left_out: None,
+            output: Vec::new(),
+            output_size: 0,
         })
     }
 
@@ -123,9 +122,10 @@ impl Replies {
                 self.push(Checked::acknowledgement(self.translator.caller()));
                 Ok(())
             }
-            // Translation can make a reply several times longer.
             UnaryBody::Json(json) => {
-                self.process(&json, lease).await.and_then(|()| Ok(lease.grow_to(self.output_size)?))
+                self.process(&json, lease).await?;
+                // Translation can make a reply several times longer.
+                Ok(lease.grow_to(self.output_size)?)
             }
         }
     }
@@ -166,12 +166,7 @@ impl Replies {
 
     /// Leaves out what the caller may not see, and reads the rest of the text. Earlier text that this decides goes on first.
     fn check_text(&mut self, reply: &mut Reply<'_>) -> Result<Verdict, Refusal> {
-        if let Delivery::Listed { with_artifacts: false, .. } = self.delivery {
-            reply.hide_artifacts();
-        }
-        if let Delivery::Listed { with_history: false, .. } = self.delivery {
-            reply.hide_history();
-        }
+        self.delivery.hide_unwanted(reply);
         let exposure = self.client.caller.exposure(&self.client.agent);
         validation(&self.client, &mut self.text, &mut self.notes).hide(reply, exposure);
         let Delivery::Events(state) = &mut self.delivery else {
@@ -185,10 +180,7 @@ impl Replies {
     /// Applies the contracts, puts in the caller's ids, and writes the result in its dialect.
     /// Every task, message and event passes here, the gateway's own too.
     fn validate_and_seal(&mut self, reply: &mut Reply<'_>) -> Result<(), Refusal> {
-        let earlier = match &mut self.delivery {
-            Delivery::Events(state) => Some(&mut state.assemblies),
-            Delivery::Answer(_) | Delivery::Listed { .. } => None,
-        };
+        let earlier = self.delivery.state().map(|state| &mut state.assemblies);
         let verdict = validation(&self.client, &mut self.text, &mut self.notes).reply(reply, earlier)?;
         self.ids.show(self.client.sealer(), reply);
         match (verdict, &self.delivery) {
@@ -232,15 +224,8 @@ impl Replies {
         let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
         let is_untrue =
             task_state == TaskState::Completed && state.pushed.as_ref().is_some_and(Tally::has_a_gap);
-        let missed = match catch_up::missed_events(
-            state,
-            &self.client,
-            &self.translator.agent,
-            &self.ids,
-            task_state,
-            lease,
-        )
-        .await
+        let (client, format) = (&self.client, &self.translator.agent);
+        let missed = match catch_up::missed_events(state, client, format, &self.ids, task_state, lease).await
         {
             // An agent never repeats a notification, so the status goes on, unless it calls a cut artifact complete.
             Err(refusal) if state.pushed.is_some() && !is_untrue => {
@@ -259,7 +244,7 @@ impl Replies {
     }
 
     fn tally(&mut self) -> Option<&mut Tally> {
-        if let Delivery::Events(state) = &mut self.delivery { state.pushed.as_mut() } else { None }
+        self.delivery.state()?.pushed.as_mut()
     }
 
     /// Notes that a notification was refused. If it paused or ended the task, its receiver must not go on waiting.
