@@ -3,7 +3,7 @@ name: a2a-gate
 
 services:
   gateway:
-    image: a2a-gate:0.1.0
+    image: a2a-gate:0.2.0
     build: { context: ../.., dockerfile: deploy/Dockerfile }
     # Your own group, so that the gateway can read a key that others cannot.
     group_add: ["${KEY_GROUP:?set KEY_GROUP to the group of config/certs/server.key}"]

@@ -2,5 +2,5 @@ apiVersion: v2
 name: a2a-gate
 description: A security gateway in front of A2A agents
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
