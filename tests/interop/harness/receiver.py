@@ -1,13 +1,12 @@
 """A caller's webhook endpoint."""
 
 import json
-import threading
 from dataclasses import dataclass
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Self
+from http.server import BaseHTTPRequestHandler
 
 from harness.events import Event
+from harness.local import LocalServer
 from harness.processes import eventually
 
 
@@ -18,22 +17,11 @@ class Notification:
     event: Event
 
 
-class Receiver(ThreadingHTTPServer):
-    request_queue_size = 256
-
+class Receiver(LocalServer):
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.origin = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
         self.received: list[Notification] = []
         self.accepting = True
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
 
     def at(self, path: str) -> list[Notification]:
         return [notification for notification in self.received if notification.path == path]

@@ -1,0 +1,1 @@
+"""Agents and clients of agent frameworks. Each runs in the environment that its name begins with."""
