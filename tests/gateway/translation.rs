@@ -136,7 +136,7 @@ fn a_task_pauses_goes_on_and_is_cancelled() {
         let (id, first) = (asked["id"].text(), gate.agent.last());
 
         let answer = hello_with(json!({ "taskId": id, "contextId": asked["contextId"], "parts": [link] }));
-        gate.agent.will(Answer::Events(vec![status("WORKING"), status("AUTH_REQUIRED")]));
+        gate.agent.will(Answer::Events(vec![status("WORKING"), status("INPUT_REQUIRED")]));
         let events = alice.call(Method::Stream, answer).results;
         let message = gate.agent.last().message;
         assert_eq!(json!([message["taskId"], message["contextId"]]), json!([first.task, first.context]));
@@ -315,6 +315,9 @@ fn a_stream_that_is_one_finished_task_is_unfolded() {
     }
 
     let alice = gate.alice().to(&serving(RPC_03));
+    gate.agent.will(Answer::Events(vec![started(), finished.clone()]));
+    let reply = alice.stream().finish();
+    assert_eq!(Vec::from_iter(reply.results.iter().map(|it| it.get("task").is_some())), [true, false, false]);
     let streamed = vec![started(), chunk(notes, &["lastChunk"]), finished];
     let resumed =
         vec![json!({ "task": task("INPUT_REQUIRED", &[]) }), status("WORKING"), status("COMPLETED")];

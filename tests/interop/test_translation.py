@@ -201,8 +201,8 @@ def test_a_stream_crosses_in_both_directions(scripted, call, state):
     ]
     current = [ParseDict(event, a2a_pb2.StreamResponse()) for event in events]
     old = [dump(conversions.to_compat_stream_response(event, "r").result) for event in current]
-    # The SDK leaves `final` false on a pause, although the stream ends there.
-    old[-1]["final"] = True
+    # The SDK leaves `final` false when input is required, although the stream ends there.
+    old[-1]["final"] = state != "AUTH_REQUIRED"
     given, request = send(PARTS["text"], CONFIGURATIONS[0])
 
     scripted["old"].answer(*old)

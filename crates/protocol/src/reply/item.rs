@@ -108,7 +108,7 @@ impl Decoder<'_, '_> {
             artifacts_hidden: false,
             artifact_list,
             node,
-            task: Some(required(task, "the task's id")?),
+            task: Some(required(task, key)?),
             context,
             references: None,
             history: None,

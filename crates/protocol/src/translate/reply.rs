@@ -4,7 +4,7 @@ use super::objects::{self, Object};
 use super::writer::{Writer, present};
 use crate::dialect::JsonFlavor;
 use crate::json::NodeId;
-use crate::{ItemKind, Phase, Refusal, Reply};
+use crate::{ItemKind, Phase, Refusal, Reply, TaskState};
 
 /// The member of ProtoJSON's wrapper that holds this kind of item.
 pub(super) fn wrapper(kind: ItemKind) -> &'static str {
@@ -32,14 +32,19 @@ pub(super) fn item(writer: &mut Writer<'_>, reply: &Reply<'_>, with_history: boo
     Ok(())
 }
 
-/// 1.0 has no `final`: its stream closes when the task has ended or paused.
+/// 1.0 has no `final`: its stream closes when the task has ended or needs input. It may stay open
+/// while the task waits for authorization, and a client that stopped there would miss the result.
 fn finality(writer: &mut Writer<'_>, reply: &Reply<'_>) {
     let stated = present(&reply.doc, reply.item.node, "final")
         .filter(|_| writer.from != JsonFlavor::V1 && reply.item.kind == ItemKind::StatusUpdate);
     match stated {
         _ if writer.to == JsonFlavor::V1 => {}
         Some(stated) => writer.copy("final", stated),
-        None => writer.flag("final", reply.phase() != Some(Phase::Running)),
+        None => {
+            let may_go_on =
+                reply.phase() == Some(Phase::Running) || reply.state() == Some(TaskState::AuthRequired);
+            writer.flag("final", !may_go_on);
+        }
     }
 }
 

@@ -13,10 +13,11 @@ fn finished() -> Value {
 }
 
 #[test]
-fn an_update_is_final_once_the_task_has_ended_or_paused() {
+fn an_update_is_final_once_the_task_has_ended_or_needs_input() {
     for (current, old, is_final) in [
         ("TASK_STATE_WORKING", "working", false),
         ("TASK_STATE_INPUT_REQUIRED", "input-required", true),
+        ("TASK_STATE_AUTH_REQUIRED", "auth-required", false),
         ("TASK_STATE_CANCELED", "canceled", true),
     ] {
         let expected = json!({

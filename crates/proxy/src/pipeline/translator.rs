@@ -19,6 +19,8 @@ pub(super) struct Translator {
     /// Absent while the caller is answered just as the agent answers, which then costs nothing.
     translation: Option<Box<Translation>>,
     unfolds: Unfolds,
+    /// The stream has shown its task, and some clients fail on a second one.
+    has_shown_task: bool,
 }
 
 /// Which tasks a stream turns into updates, since some clients read nothing else.
@@ -31,6 +33,10 @@ enum Unfolds {
 }
 
 impl Translator {
+    fn new(agent: ReplyFormat, translation: Option<Box<Translation>>, unfolds: Unfolds) -> Self {
+        Self { agent, translation, unfolds, has_shown_task: false }
+    }
+
     /// For a call that is answered in `caller`, and goes to the agent in `agent`. `translates` is the agent's setting.
     pub(super) fn of_call(call: &Call<'_>, caller: ReplyFormat, agent: Dialect, translates: bool) -> Self {
         let unfolds = match call.task() {
@@ -40,31 +46,31 @@ impl Translator {
         };
         let is_untagged = translates && translate::is_untagged(call);
         if caller.dialect == agent && !is_untagged {
-            return Self { agent: caller, translation: None, unfolds };
+            return Self::new(caller, None, unfolds);
         }
         let mut translation = Box::new(Translation::new(caller, agent));
         if is_untagged {
             translation.answer_in_both_shapes();
         }
-        Self { agent: translation.agent_format(), translation: Some(translation), unfolds }
+        Self::new(translation.agent_format(), Some(translation), unfolds)
     }
 
     /// For a notification that came in `agent`, and is delivered in `version`.
     pub(super) fn of_notification(agent: ReplyFormat, version: Version) -> Self {
         let translation = (agent.dialect.version != version)
             .then(|| Box::new(Translation::of_notification(agent.dialect, version)));
-        Self { agent, translation, unfolds: Unfolds::None }
+        Self::new(agent, translation, Unfolds::None)
     }
 
     /// For a task that the gateway fetches in `agent`, as one of this call's list.
     pub(super) fn of_listed(&self, agent: ReplyFormat) -> Self {
-        Self { agent, translation: self.translation.clone(), unfolds: Unfolds::None }
+        Self::new(agent, self.translation.clone(), Unfolds::None)
     }
 
     /// For a task that the gateway fetches in `agent`, as the answer to this call.
     pub(super) fn of_polled(&self, agent: ReplyFormat) -> Self {
         let translation = self.translation.clone().unwrap_or_else(|| self.within_dialect());
-        Self { agent, translation: Some(translation), unfolds: Unfolds::None }
+        Self::new(agent, Some(translation), Unfolds::None)
     }
 
     fn within_dialect(&self) -> Box<Translation> {
@@ -94,8 +100,9 @@ impl Translator {
             let mut translation = self.translation.take().unwrap_or_else(|| self.within_dialect());
             let events = translation.unfold(reply);
             self.translation = Some(translation);
-            return events.map(SmallVec::from_vec);
+            return Ok(events?.into_iter().skip(self.has_shown_task.into()).collect());
         }
+        self.has_shown_task |= reply.item.kind == ItemKind::Task;
         Ok(smallvec![match &mut self.translation {
             Some(translation) => translation.reply(reply)?,
             None => reply.doc.to_bytes(NodeId::ROOT),
