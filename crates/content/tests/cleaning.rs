@@ -50,5 +50,8 @@ fn clean_part(part: &str, cleaner: &mut Cleaner) -> Result<Value, Refusal> {
     )?;
     clean_call(&mut call, cleaner)?;
     let mut sent: Value = serde_json::from_slice(&call.encode(None)?.body).unwrap();
-    Ok(sent.pointer_mut("/params/message/parts/0").unwrap().take())
+    let mut part = sent.pointer_mut("/params/message/parts/0").unwrap().take();
+    // A repair adds it, and the cases have none.
+    part.as_object_mut().unwrap().remove("kind");
+    Ok(part)
 }

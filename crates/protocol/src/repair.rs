@@ -37,7 +37,7 @@ repairs! {
     Tag "tag" "A `kind` was missing or misspelt, or a `kind` or `final` stood in a version that has none.",
     PartForm "part_form" "A file part had the other version's form.",
     MissingId "missing_id" "An id was missing, and its position or the field beside it supplied one.",
-    Timestamp "timestamp" "A timestamp had no offset, and is taken as UTC, or had a space for its `T`.",
+    Timestamp "timestamp" "A timestamp had no offset, and is taken as UTC, or had a space for its `T` or no colon in its offset.",
     RequestId "request_id" "A JSON-RPC id was null, or came back as another type or cut to 32 bits.",
     FirstChunk "first_chunk" "An artifact's first chunk had `append`, with nothing to append to.",
     StrayCopy "stray_copy" "A result held a second copy of a task or its fields, which is left out.",

@@ -114,7 +114,11 @@ impl Decoder<'_, '_> {
     #[cold]
     fn respell_timestamp(&mut self, node: NodeId) {
         let written = self.doc.text(node);
-        let spelt = written.replacen(' ', "T", 1);
+        let mut spelt = written.replacen(' ', "T", 1);
+        // `strftime` writes an offset as `+0200`.
+        if let [.., b'+' | b'-', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] = spelt.as_bytes() {
+            spelt.insert(spelt.len() - 2, ':');
+        }
         let proper = [format!("{spelt}Z"), spelt].into_iter().rfind(|time| parse_time(time).is_some());
         if let Some(proper) = proper.filter(|proper| written.len() >= DATE_AND_TIME && *proper != written) {
             self.doc.set(node, New::Text(&proper));
