@@ -13,6 +13,16 @@ use crate::{FORMAT_VERSION, OpenError, clock};
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
 
+/// Keeps other stores out of a folder until it is dropped.
+pub(super) struct FolderLock(File);
+
+impl Drop for FolderLock {
+    /// Closing the file is not enough while a child process that is being started holds a copy of it.
+    fn drop(&mut self) {
+        self.0.unlock().ok();
+    }
+}
+
 impl Folder {
     /// The folder at `dir`.
     pub fn at(dir: &Path) -> Self {
@@ -35,7 +45,7 @@ impl Folder {
     }
 
     /// Locks the `format` file, and checks or writes the version in it.
-    pub(super) fn lock(&self) -> Result<File, OpenError> {
+    pub(super) fn lock(&self) -> Result<FolderLock, OpenError> {
         let failed = |error| self.unusable(error);
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(failed)?;
         let mut file =
@@ -54,7 +64,7 @@ impl Folder {
             found if found == FORMAT_VERSION.to_string() => {}
             found => return Err(OpenError::Version(found.escape_debug().to_string())),
         }
-        Ok(file)
+        Ok(FolderLock(file))
     }
 
     pub(super) fn unusable(&self, cause: impl ToString) -> OpenError {

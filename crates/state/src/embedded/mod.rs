@@ -24,7 +24,6 @@ mod tables;
 mod transfer;
 
 use std::{
-    fs::File,
     io::{Read, Write},
     path::Path,
     sync::{
@@ -66,7 +65,7 @@ pub(crate) struct Embedded {
     aliases: IdCache<u64>,
     cards: Cards,
     /// Declared last, so that the folder stays locked until the worker has stopped.
-    _lock: File,
+    _lock: folder::FolderLock,
 }
 
 impl Embedded {
