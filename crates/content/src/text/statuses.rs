@@ -111,12 +111,7 @@ impl Statuses {
         {
             self.waiting_size -= json.len();
             // It met the policy's limits when it came.
-            let limits = JsonLimits {
-                depth: usize::MAX,
-                values: usize::MAX,
-                id_length: usize::MAX,
-                ..JsonLimits::default()
-            };
+            let limits = JsonLimits::unbounded();
             let Answer::Result(envelope) = Answer::parse(format, json.as_bytes(), limits)? else {
                 return Err(Reason::InvalidReply.because("the agent changed the format of its events"));
             };

@@ -20,6 +20,7 @@ pub(crate) use spelling::{is_same_word, is_variant};
 pub(crate) use subject::Subject;
 pub(crate) use webhook::Webhook;
 pub use webhook::{Authentication, WebhookConfig};
+pub(crate) use wrapper::COMPAT_MARK;
 
 use crate::dialect::JsonFlavor;
 use crate::json::{Document, JsonLimits, NodeId};

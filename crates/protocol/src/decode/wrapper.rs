@@ -7,7 +7,7 @@ use super::malformed;
 use crate::Refusal;
 use crate::json::{Document, Kind, NodeId};
 
-const MARK: &str = "data_part_compat";
+pub(crate) const COMPAT_MARK: &str = "data_part_compat";
 
 /// A data part that an SDK will unwrap.
 pub(super) struct Wrapped {
@@ -21,13 +21,13 @@ impl Wrapped {
     pub(super) fn find(doc: &Document<'_>, data: NodeId, metadata: NodeId) -> Result<Option<Self>, Refusal> {
         // Cleaning comes later, and could turn another key into the mark.
         let could_be_mark = |entry: &NodeId| {
-            doc.key(*entry).chars().filter(|c| c.is_ascii_graphic() || !is_hidden(*c)).eq(MARK.chars())
+            doc.key(*entry).chars().filter(|c| c.is_ascii_graphic() || !is_hidden(*c)).eq(COMPAT_MARK.chars())
         };
         let mut found = None;
         for mark in doc.children(metadata).filter(could_be_mark) {
             // Python takes 1 or "no" for true, and the others do not.
-            if doc.key(mark) != MARK || !matches!(doc.kind(mark), Kind::Bool | Kind::Null) {
-                return Err(malformed(format!("`{MARK}` must be spelt so, and be true or false")));
+            if doc.key(mark) != COMPAT_MARK || !matches!(doc.kind(mark), Kind::Bool | Kind::Null) {
+                return Err(malformed(format!("`{COMPAT_MARK}` must be spelt so, and be true or false")));
             }
             found = Some(mark).filter(|mark| doc.literal(*mark) == "true");
         }
@@ -35,7 +35,9 @@ impl Wrapped {
         let mut members = doc.children(data);
         match (members.next(), members.next()) {
             (Some(value), None) if doc.key(value) == "value" => Ok(Some(Self { mark, value })),
-            _ => Err(malformed(format!("data that is marked `{MARK}` must have `value` as its only member"))),
+            _ => Err(malformed(format!(
+                "data that is marked `{COMPAT_MARK}` must have `value` as its only member"
+            ))),
         }
     }
 }

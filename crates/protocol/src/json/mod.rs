@@ -30,6 +30,13 @@ pub struct JsonLimits {
     pub id_proper: fn(&str) -> &str,
 }
 
+impl JsonLimits {
+    /// For reading again what has already met the policy's limits, which may be above the defaults.
+    pub fn unbounded() -> Self {
+        Self { depth: usize::MAX, values: usize::MAX, id_length: usize::MAX, ..Self::default() }
+    }
+}
+
 impl Default for JsonLimits {
     fn default() -> Self {
         Self { depth: 64, values: 2_000_000, id_length: 1024, id_proper: |id| id }

@@ -52,7 +52,8 @@ impl ItemKind {
         exact.or_else(|| all.into_iter().find(|kind| is_same_word(kind.tag(), name)))
     }
 
-    fn wrapper_key(self) -> &'static str {
+    /// The member of ProtoJSON's wrapper that holds this kind of item.
+    pub(crate) fn wrapper_key(self) -> &'static str {
         match self {
             Self::Task | Self::Message => self.tag(),
             Self::StatusUpdate => "statusUpdate",

@@ -142,14 +142,14 @@ impl Translation {
         }
         if layers.wrapper {
             writer.raw("{");
-            writer.key(reply::wrapper(kind));
+            writer.key(kind.wrapper_key());
         }
         let start = writer.out.len();
         writer.raw("{");
         members(&mut writer).map_err(Refusal::of_reply)?;
         if layers.copy {
             let item = start..writer.out.len();
-            writer.key(reply::wrapper(kind));
+            writer.key(kind.wrapper_key());
             writer.out.extend_from_within(item);
         }
         let open = [true, layers.copy, layers.wrapper, layers.envelope];

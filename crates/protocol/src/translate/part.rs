@@ -6,13 +6,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::writer::Writer;
-use crate::decode::{decode_loosely, hides_tags_in_base64, is_text_type, malformed};
+use crate::decode::{COMPAT_MARK, decode_loosely, hides_tags_in_base64, is_text_type, malformed};
 use crate::dialect::JsonFlavor;
 use crate::json::{Document, Kind, NodeId};
 use crate::{Reason, Refusal};
-
-/// In a 0.3 part's metadata, says that its data is `{"value": …}` around something that is no object.
-const MARK: &str = "data_part_compat";
 
 /// The members of a part, or of the `file` in it.
 #[derive(Default)]
@@ -103,14 +100,14 @@ fn describe(writer: &mut Writer<'_>, part: &Members, has_place: bool) {
 fn data(writer: &mut Writer<'_>, data: NodeId, metadata: Option<NodeId>) -> Result<(), Refusal> {
     let doc = writer.doc;
     let is_current = (writer.from == JsonFlavor::V1, writer.to == JsonFlavor::V1);
-    let mark =
-        metadata.and_then(|metadata| doc.member(metadata, MARK)).filter(|_| is_current != (true, true));
+    let mark = metadata
+        .and_then(|metadata| doc.member(metadata, COMPAT_MARK))
+        .filter(|_| is_current != (true, true));
     let is_marked = mark.is_some_and(|mark| doc.kind(mark) != Kind::Null && !is_false(doc, mark));
     if is_marked && writer.from == JsonFlavor::V1 {
         // The receiver would unwrap the data, and so read another value than the checks did.
-        return Err(
-            Reason::Unsupported.because(format!("`{MARK}` in a part's metadata has a meaning in A2A 0.3"))
-        );
+        return Err(Reason::Unsupported
+            .because(format!("`{COMPAT_MARK}` in a part's metadata has a meaning in A2A 0.3")));
     }
     let inside = |node, key| doc.member(node, key).ok_or_else(|| malformed(format!("`{key}` is required")));
     let data = if writer.from == JsonFlavor::V03Proto {
@@ -144,7 +141,7 @@ fn data(writer: &mut Writer<'_>, data: NodeId, metadata: Option<NodeId>) -> Resu
         writer.raw("{");
         entries.for_each(|entry| writer.copy_member(entry));
         if wraps {
-            writer.flag(MARK, true);
+            writer.flag(COMPAT_MARK, true);
         }
         writer.raw("}");
     }

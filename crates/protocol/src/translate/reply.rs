@@ -6,16 +6,6 @@ use crate::dialect::JsonFlavor;
 use crate::json::NodeId;
 use crate::{ItemKind, Phase, Refusal, Reply, TaskState};
 
-/// The member of ProtoJSON's wrapper that holds this kind of item.
-pub(super) fn wrapper(kind: ItemKind) -> &'static str {
-    match kind {
-        ItemKind::Task => "task",
-        ItemKind::Message => "message",
-        ItemKind::StatusUpdate => "statusUpdate",
-        ItemKind::ArtifactUpdate => "artifactUpdate",
-    }
-}
-
 /// Writes the members of a reply's item.
 pub(super) fn item(writer: &mut Writer<'_>, reply: &Reply<'_>, with_history: bool) -> Result<(), Refusal> {
     let object = match reply.item.kind {

@@ -177,8 +177,7 @@ fn rest(
         _ => Verb::GET,
     };
     let target = Target::Rest(RestPath { version, method, verb, tenant: None, task: None, config: None });
-    // The caller's request has been held to the policy's limits, which may be above the defaults.
-    let limits =
-        JsonLimits { depth: usize::MAX, values: usize::MAX, id_length: usize::MAX, id_proper: |id| id };
+    // The caller's request has been held to the policy's limits.
+    let limits = JsonLimits::unbounded();
     Ok(Call::parse(target, &[], &body, limits, &mut agent.clone())?.encode(tenant)?.sharing(&body))
 }
