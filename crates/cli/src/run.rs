@@ -47,7 +47,7 @@ impl Options {
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode, Failure> {
-    match (gate_proxy::run(&options.policy), options.log_format) {
+    match (gate_proxy::run(&options.policy, || mimalloc::collect(true)), options.log_format) {
         (Ok(()), _) => Ok(ExitCode::SUCCESS),
         (Err(error), Format::Text) => Err(error.into()),
         // Whatever parses the log must also learn why the gateway ended.

@@ -6,7 +6,6 @@
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use smallvec::SmallVec;
 use uuid::fmt::Hyphenated;
 use uuid::{Uuid, Version};
 
@@ -123,7 +122,7 @@ fn digest<const N: usize>(
     replica: &[u8],
     id: &str,
 ) -> [u8; N] {
-    let mut input = SmallVec::<[u8; 256]>::new();
+    let mut input = Vec::with_capacity(256);
     for field in [owner.as_bytes(), agent.as_bytes(), &[kind as u8], replica, id.as_bytes()] {
         input.extend_from_slice(&(field.len() as u64).to_le_bytes());
         input.extend_from_slice(field);

@@ -30,8 +30,8 @@ pub use method::{Method, Operation};
 pub use refusal::{Reason, Refusal, Wire};
 pub use repair::{Repair, Repairs};
 pub use reply::{
-    Answer, Envelope, Item, ItemKind, MAX_ARTIFACTS, MappedId, MappedIds, Reply, Status, TaskPage,
-    WebhookReply, name_keys,
+    Answer, Envelope, EventTemplate, Item, ItemKind, MAX_ARTIFACTS, MappedId, MappedIds, Reply, Status,
+    TaskPage, WebhookReply, name_keys,
 };
 pub use state::{Phase, TaskState};
 pub use translate::Translation;

@@ -24,4 +24,4 @@ mod webhooks;
 pub use gateway::snapshot::Snapshot;
 pub use gateway::store::open_store;
 pub use gateway::{Gateway, StartError};
-pub use server::{Running, ServeError, run, start, start_reloading};
+pub use server::{ReleaseMemory, Running, ServeError, run, start, start_reloading};

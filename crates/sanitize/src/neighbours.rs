@@ -41,7 +41,7 @@ fn is_joiner_script(script: Script) -> bool {
 /// Whether `c` belongs to a script that puts no spaces between words.
 #[rustfmt::skip]
 pub(crate) fn is_unspaced(c: char) -> bool {
-    matches!(
+    !c.is_ascii() && matches!(
         script(c),
         Script::Thai | Script::Lao | Script::Khmer | Script::Myanmar | Script::Tibetan | Script::Javanese
             | Script::Balinese | Script::TaiTham | Script::TaiLe | Script::NewTaiLue | Script::TaiViet

@@ -111,8 +111,9 @@ impl Seam {
         loop {
             let next = if is_strict { hidden_or_undefined.find(from) } else { hidden.find(from) };
             let stop = next.unwrap_or(text.len());
-            let visible = text.get(from..stop).unwrap_or_default();
-            self.visible(Visible { text: visible, start: at + from, end: at + stop }, removals)?;
+            if let Some(visible) = text.get(from..stop).filter(|visible| !visible.is_empty()) {
+                self.visible(Visible { text: visible, start: at + from, end: at + stop }, removals)?;
+            }
             let Some(c) = text.get(stop..).and_then(|rest| rest.chars().next()) else { return Ok(()) };
             from = stop + c.len_utf8();
             self.unwanted(Candidate { c, start: at + stop, end: at + from }, removals)?;
@@ -148,9 +149,11 @@ impl Seam {
 
     /// The offset of the first byte that may yet be removed.
     pub(crate) fn undecided(&self) -> Option<usize> {
-        let escape = (!self.escape.is_empty()).then_some(self.escape_start);
-        let inner = self.inner.as_ref().and_then(|inner| inner.undecided());
-        [self.sweep.undecided(), escape, inner].into_iter().flatten().min()
+        let earlier = |one: Option<usize>, other: Option<usize>| {
+            one.map_or(other, |one| Some(one.min(other.unwrap_or(one))))
+        };
+        let own = earlier(self.sweep.undecided(), (!self.escape.is_empty()).then_some(self.escape_start));
+        self.inner.as_ref().map_or(own, |inner| earlier(own, inner.undecided()))
     }
 
     fn limit_wait(&mut self, now: usize, removals: &mut Removals<'_>) {
@@ -166,8 +169,10 @@ impl Seam {
             Profile::Strip | Profile::Reject => self.sweep.hidden(candidate, removals),
         }
         self.limit_wait(candidate.end, removals);
-        let text = if is_hidden(candidate.c) { "" } else { "\u{FFFD}" };
-        self.visible(Visible { text, start: candidate.start, end: candidate.end }, removals)
+        if is_hidden(candidate.c) {
+            return Ok(());
+        }
+        self.visible(Visible { text: "\u{FFFD}", start: candidate.start, end: candidate.end }, removals)
     }
 
     fn visible(&mut self, mut rest: Visible<'_>, removals: &mut Removals<'_>) -> Result<(), Rejected> {

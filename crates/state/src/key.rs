@@ -3,7 +3,6 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 /// A 128-bit name. Users' text reaches a store's keys only through one of these.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -13,7 +12,7 @@ impl Key {
     /// The BLAKE3 hash of `parts`, each preceded by its length so that no two lists share a key.
     pub fn of(parts: &[&[u8]]) -> Self {
         // For so little input, one call costs half of what an incremental hasher does.
-        let mut input = SmallVec::<[u8; 192]>::new();
+        let mut input = Vec::with_capacity(192);
         for part in parts {
             input.extend_from_slice(&(part.len() as u64).to_le_bytes());
             input.extend_from_slice(part);

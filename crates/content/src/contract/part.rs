@@ -57,7 +57,7 @@ impl Contract {
 
     /// Whether this is text that does not pass as prose.
     pub(super) fn wants_json(&self, doc: &Document<'_>, part: &Part) -> bool {
-        if !matches!(part.content, Content::Text(_)) || self.media_types.allows("text/plain") {
+        if !matches!(part.content, Content::Text(_)) || self.media_types.allows_prose() {
             return false;
         }
         // Calling text an image, or JSON, must not be a way round the schema.

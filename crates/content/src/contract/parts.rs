@@ -149,7 +149,7 @@ impl PartsValidator<'_> {
                 parsed => parsed.map_err(|error| format!("the text is not JSON: {error}"))?,
             };
         let changed = json.clean(self.cleaner).map_err(|refusal| refusal.cause)?;
-        for contract in contracts.iter().filter(|contract| !contract.media_types.allows("text/plain")) {
+        for contract in contracts.iter().filter(|contract| !contract.media_types.allows_prose()) {
             let checked = contract.check_json(&json, NodeId::ROOT, "the JSON text");
             checked.or_else(|cause| self.notes.breach(contract.observe, cause))?;
         }

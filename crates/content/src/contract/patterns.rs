@@ -22,6 +22,11 @@ impl MediaTypes {
             None => listed.eq_ignore_ascii_case(essence),
         })
     }
+
+    /// Whether the list covers `text/plain`.
+    pub fn allows_prose(&self) -> bool {
+        self.0.iter().any(|listed| matches!(listed.as_str(), "text/plain" | "text/*" | "*/*"))
+    }
 }
 
 /// The characters of a type or subtype name (RFC 6838, section 4.2).

@@ -9,7 +9,7 @@ use crate::dialect::JsonFlavor;
 use crate::json::{Document, Kind, New, NodeId, write_string};
 
 /// A message from either side.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Message {
     /// The whole message.
     pub node: NodeId,
@@ -27,7 +27,7 @@ pub struct Message {
 }
 
 /// An artifact, a chunk of one, or a direct message standing in for one.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Artifact {
     /// The whole artifact.
     pub node: NodeId,
@@ -44,7 +44,7 @@ pub struct Artifact {
 }
 
 /// The parts of a message or artifact.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Parts {
     list: Option<NodeId>,
     flavor: JsonFlavor,

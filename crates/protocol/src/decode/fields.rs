@@ -6,7 +6,7 @@
 use gate_sanitize::{has_hidden, is_hidden};
 
 use super::{Decoder, malformed};
-use crate::json::{Kind, NodeId};
+use crate::json::{Document, JsonLimits, Kind, NodeId};
 use crate::{Reason, Refusal};
 
 /// One field of a protocol object.
@@ -75,6 +75,12 @@ pub fn fold_key(key: &str) -> impl Iterator<Item = char> + Clone {
     })
 }
 
+/// Whether a string is plainly a valid id. One that is not may still be, on a closer look.
+#[inline]
+pub(crate) fn is_short_id(doc: &Document<'_>, string: NodeId, limits: &JsonLimits) -> bool {
+    doc.is_plain_line(string) && (1..=limits.id_length).contains(&doc.literal(string).len())
+}
+
 impl Decoder<'_, '_> {
     /// Finds `fields` in the object `node`, called `what` in errors. Other members become extras.
     // Inlined, each table becomes comparisons with constants.
@@ -131,10 +137,6 @@ impl Decoder<'_, '_> {
 
     #[inline(always)]
     fn typed(&mut self, node: NodeId, field: &Field) -> Result<Option<NodeId>, Refusal> {
-        let is_short_id = || {
-            self.doc.is_plain_line(node)
-                && (1..=self.limits.id_length).contains(&self.doc.literal(node).len())
-        };
         match (field.kind, self.doc.kind(node)) {
             (Type::Any, _)
             | (Type::Text, Kind::Text)
@@ -142,7 +144,7 @@ impl Decoder<'_, '_> {
             | (Type::Enum, Kind::Text | Kind::Number)
             | (Type::Object, Kind::Object)
             | (Type::List, Kind::List) => Ok(Some(node)),
-            (Type::Id, Kind::Text) if is_short_id() => Ok(Some(node)),
+            (Type::Id, Kind::Text) if is_short_id(self.doc, node, &self.limits) => Ok(Some(node)),
             _ => self.typed_with_care(node, field),
         }
     }

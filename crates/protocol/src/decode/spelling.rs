@@ -18,6 +18,13 @@ pub(crate) fn is_variant(text: &str, of_enum: &str, word: &str) -> bool {
     is_same_word(text, word) || letters(text).eq(letters(of_enum).chain(letters(word)))
 }
 
+/// Whether a time has the `T` and the offset that RFC 3339 wants.
+#[inline]
+pub(crate) fn is_proper_timestamp(text: &str) -> bool {
+    let has_offset = matches!(text.as_bytes(), [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
+    has_offset && text.as_bytes().get(10) == Some(&b'T')
+}
+
 fn letters(name: &str) -> impl Iterator<Item = u8> {
     name.bytes()
         .filter(|byte| !matches!(byte, b'_' | b'-' | b'.' | b' '))
@@ -104,9 +111,7 @@ impl Decoder<'_, '_> {
     /// Makes an RFC 3339 time of one that nearly is. Protobuf's parsers refuse a whole reply over it.
     #[inline]
     pub(crate) fn timestamp(&mut self, node: NodeId) {
-        let text = self.doc.literal(node).as_bytes();
-        let has_offset = matches!(text, [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
-        if !(has_offset && text.get(10) == Some(&b'T')) && self.flavor != JsonFlavor::V01 {
+        if !is_proper_timestamp(self.doc.literal(node)) && self.flavor != JsonFlavor::V01 {
             self.respell_timestamp(node);
         }
     }

@@ -7,6 +7,7 @@ mod clean;
 mod halves;
 mod parse;
 mod relocate;
+mod template;
 mod write;
 
 use std::borrow::Cow;
@@ -15,6 +16,7 @@ use std::num::NonZeroU32;
 pub use clean::clean_document;
 pub use halves::Halves;
 pub use parse::JsonError;
+pub(crate) use template::Template;
 pub(crate) use write::write_string;
 
 /// Bounds on what a parse will take.

@@ -5,6 +5,7 @@ mod ids;
 mod item;
 mod page;
 mod shape;
+mod template;
 mod webhooks;
 
 use std::time::SystemTime;
@@ -16,6 +17,7 @@ pub use ids::{MappedId, MappedIds};
 pub use page::TaskPage;
 pub(crate) use shape::is_protocol_member;
 pub use shape::name_keys;
+pub use template::EventTemplate;
 pub use webhooks::WebhookReply;
 
 use crate::decode::{Artifact, Message, parse_time};
@@ -35,7 +37,7 @@ pub struct Reply<'s> {
 }
 
 /// The protocol fields of a [`Reply`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Item {
     /// Which of the four it is.
     pub kind: ItemKind,
@@ -70,7 +72,7 @@ pub enum ItemKind {
 }
 
 /// A task's status.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Status {
     /// The state.
     pub state: TaskState,

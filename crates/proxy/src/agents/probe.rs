@@ -157,7 +157,7 @@ impl Prober<'_> {
         let mut request = Request::get(path).body(Default::default()).map_err(|error| failed(&error))?;
         *request.headers_mut() = headers;
 
-        let (head, body) = client::send_on_new(target, request).await?.into_parts();
+        let (head, body) = client::send_on_new(target, Box::new(request)).await?.into_parts();
         if head.status == StatusCode::UNAUTHORIZED {
             self.credentials.rejected(self.agent);
         }

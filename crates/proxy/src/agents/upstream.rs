@@ -167,7 +167,7 @@ impl Upstream {
                 Err(refusal) => return Err(Failure::unsent(refusal, request)),
             };
             match replica.send(request, binding).await {
-                Err(Failure { unsent: Some(unsent), .. }) if retries > 0 => request = *unsent,
+                Err(Failure { unsent: Some(unsent), .. }) if retries > 0 => request = unsent,
                 outcome => return outcome.map(|response| (replica.tag(), response)),
             }
             retries -= 1;

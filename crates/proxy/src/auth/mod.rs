@@ -131,6 +131,10 @@ impl Authenticator {
         self.tokens.recheck_period(caller.token()?)
     }
 
+    pub(crate) fn forget_unused_tokens(&self) {
+        self.tokens.verified.forget_unused();
+    }
+
     /// The client's address: the peer's, or the one that trusted proxies report.
     pub fn client_address(&self, headers: &HeaderMap, peer: &Peer) -> IpAddr {
         self.proxies.client_address(headers, peer)

@@ -11,7 +11,7 @@ use gate_protocol::{Reason, Refusal};
 use super::introspect::Introspector;
 use super::jwks::JwksCache;
 use super::refuse;
-use crate::net::cache::{ByteCache, MemorySize, byte_cache};
+use crate::net::cache::{MemorySize, ShrinkingCache};
 use crate::net::fetch::TlsError;
 
 /// Room for about 20,000 tokens with few claims, or 5,000 with 50 groups each.
@@ -24,7 +24,7 @@ pub(super) struct Tokens {
     providers: HashMap<String, Arc<TrustedIssuer>>,
     introspector: Option<Introspector>,
     /// By the whole text of the JWT.
-    verified: ByteCache<Box<[u8]>, Verified>,
+    pub(super) verified: ShrinkingCache<Box<[u8]>, Verified>,
 }
 
 struct TrustedIssuer {
@@ -33,8 +33,7 @@ struct TrustedIssuer {
     max_stale: Duration,
 }
 
-#[derive(Clone)]
-struct Verified {
+pub(super) struct Verified {
     token: Arc<Token>,
     provider: Arc<TrustedIssuer>,
 }
@@ -63,16 +62,17 @@ impl Tokens {
             previous.verified.clear();
             previous.introspector.iter().for_each(Introspector::forget);
         }
-        Ok(Self { providers, introspector, verified: byte_cache(MAX_CACHE_BYTES) })
+        Ok(Self { providers, introspector, verified: ShrinkingCache::new(MAX_CACHE_BYTES) })
     }
 
     /// The token, if it was verified before and nothing has undone that.
     pub(super) fn remembered(&self, text: &[u8], now: SystemTime) -> Option<Arc<Token>> {
-        let Some(Verified { token, provider }) = self.verified.get(text) else {
+        let Some(verified) = self.verified.get(text) else {
             return self.introspector.as_ref()?.remembered(text, now);
         };
+        let Verified { token, provider } = &**verified;
         let signed = provider.jwks.with_keys(provider.max_stale, now, |keys| token.is_signed_by(keys));
-        (signed == Some(true) && now < token.expires()).then_some(token)
+        (signed == Some(true) && now < token.expires()).then(|| Arc::clone(token))
     }
 
     /// Verifies a token afresh. `suspect` says that its sender has failed too often.

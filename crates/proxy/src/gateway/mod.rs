@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
+use futures_util::future::BoxFuture;
 use gate_policy::Policy;
 use gate_state::OpenError;
 use tokio::sync::watch;
@@ -119,6 +120,16 @@ impl Gateway {
     /// What calls and streams hold now.
     pub fn budget(&self) -> &Arc<Budget> {
         &self.budget
+    }
+
+    pub(crate) fn has_stopped(&self) -> bool {
+        *self.lifecycle.borrow() == Lifecycle::Stopped
+    }
+
+    /// Waits for the first reload or stop that comes after this call.
+    pub(crate) fn next_change(&self) -> BoxFuture<'static, ()> {
+        let mut lifecycle = self.lifecycle();
+        Box::pin(async move { _ = lifecycle.changed().await })
     }
 
     pub(crate) fn lifecycle(&self) -> watch::Receiver<Lifecycle> {

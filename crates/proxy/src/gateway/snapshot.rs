@@ -51,6 +51,12 @@ impl Snapshot {
         Ok(Self { policy, upstreams, authenticator, credentials, scanners, secrets, signing, store })
     }
 
+    /// Drops the cached tokens that no call has used since this was last called.
+    pub(crate) fn forget_unused_tokens(&self) {
+        self.authenticator.forget_unused_tokens();
+        self.credentials.forget_unused_tokens();
+    }
+
     pub(crate) fn cards(&self) -> Cards<'_> {
         Cards { policy: &self.policy, upstreams: &self.upstreams, keys: &self.signing }
     }

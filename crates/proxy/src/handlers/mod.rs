@@ -7,6 +7,7 @@ mod notification;
 mod stream;
 mod target;
 
+use std::future::ready;
 use std::sync::Arc;
 
 use http::header::CONNECTION;
@@ -33,44 +34,46 @@ impl Handler for Router {
         request: Request<Incoming>,
         peer: Arc<Peer>,
     ) -> impl Future<Output = Response<Body>> + Send {
-        let routed = Movable::new(route(Arc::clone(&self.0), request, peer));
+        let routed = route(Arc::clone(&self.0), request, peer);
         async { routed.await.unwrap_or_else(|| response::empty(StatusCode::SERVICE_UNAVAILABLE)) }
     }
 }
 
-async fn route(gateway: Arc<Gateway>, request: Request<Incoming>, peer: Arc<Peer>) -> Response<Body> {
+fn route(gateway: Arc<Gateway>, request: Request<Incoming>, peer: Arc<Peer>) -> Movable<Response<Body>> {
     let ((head, mut body), snapshot) = (request.into_parts(), gateway.snapshot());
-    if let Some(secret) = webhooks::secret_in(head.uri.path()) {
-        return Box::pin(notification::handle(&gateway, snapshot, secret, &head, body, &peer)).await;
+    if let Some(secret) = webhooks::secret_in(head.uri.path()).map(str::to_owned) {
+        return Movable::new(async move {
+            notification::handle(&gateway, snapshot, &secret, &head, body, &peer).await
+        });
     }
     // A balancer asks every few seconds, so this leaves no audit record.
     if let Some(check) = health::Check::of(&head, &snapshot) {
-        return Box::pin(check.answer(&gateway, body)).await;
+        return Movable::new(async move { check.answer(&gateway, body).await });
     }
     if gateway.is_relay_only() {
-        return turn_away(&head, &peer);
+        return Movable::new(ready(turn_away(&head, &peer)));
     }
     let cors = snapshot.policy.listen.cors.as_ref().map(|cors| CrossOrigin::of(cors, &head.headers));
     let mut record = gateway.telemetry.begin(&head.headers);
-    let (client, request_id) =
-        (snapshot.authenticator.client_address(&head.headers, &peer), record.request_id());
+    let client = snapshot.authenticator.client_address(&head.headers, &peer);
     record.client = Some(client);
     let preflight = cors.as_ref().and_then(|cors| Some(("preflight", cors.preflight(&head)?)));
-    let is_http2 = head.version == http::Version::HTTP_2;
-    // Nothing else is answered without a credential.
-    let mut response = match preflight.or_else(|| response::public_document(&snapshot, &head)) {
-        Some((name, response)) => {
-            (record.method, record.status) = (Some(name.into()), Some(response.status()));
-            response
+    let (is_http2, request_id) = (head.version == Version::HTTP_2, record.request_id());
+    let finish = move |mut response: Response<Body>, body| {
+        if is_http2 {
+            listen::discard(body);
         }
-        None => call::Exchange::new(gateway, snapshot, head, client, record).run(&mut body, &peer).await,
+        response.headers_mut().insert(REQUEST_ID, request_id);
+        cors.into_iter().for_each(|cors| cors.add_headers(response.headers_mut()));
+        response
     };
-    if is_http2 {
-        listen::discard(body);
+    // Nothing else is answered without a credential.
+    if let Some((name, response)) = preflight.or_else(|| response::public_document(&snapshot, &head)) {
+        (record.method, record.status) = (Some(name.into()), Some(response.status()));
+        return Movable::new(ready(finish(response, body)));
     }
-    response.headers_mut().insert(REQUEST_ID, request_id);
-    cors.into_iter().for_each(|cors| cors.add_headers(response.headers_mut()));
-    response
+    let exchange = call::Exchange::new(gateway, snapshot, head, client, record);
+    Movable::new(async move { finish(exchange.run(&mut body, &peer).await, body) })
 }
 
 /// Sends a caller to another replica, as a closed port would.

@@ -1,17 +1,18 @@
 //! Keeps a stream going: hands over what has passed, keeps the connection alive, and ends the stream
 //! when its caller may no longer have it.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures_util::future::BoxFuture;
 use gate_protocol::{Method, Operation, Reason, Refusal};
 use http::Response;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until};
 
-use crate::gateway::{Gateway, Lifecycle};
+use crate::gateway::Gateway;
 use crate::net::offload::Movable;
-use crate::pipeline::reply::{EventStream, MAX_MESSAGE_WAIT, Progress, ReplyError};
+use crate::pipeline::reply::{EventStream, Progress, ReplyError};
 use crate::pipeline::response::{self, Body};
 use crate::telemetry::Record;
 
@@ -23,15 +24,20 @@ pub(super) fn relay(
     mut record: Record,
 ) -> Response<Body> {
     record.opened();
-    let (format, lifecycle, now) = (events.format().clone(), gateway.lifecycle(), events.heard());
-    let stream = Box::new(Stream { events, gateway, lifecycle, record, started, sent: now, rechecked: now });
+    let (format, now) = (events.format().clone(), events.heard());
+    let (change, timer) = (gateway.next_change(), None);
+    let stream =
+        Box::new(Stream { events, gateway, change, timer, record, started, sent: now, rechecked: now });
     response::stream(&format, stream.after(Body::default()))
 }
 
 struct Stream {
     events: Box<EventStream>,
     gateway: Arc<Gateway>,
-    lifecycle: watch::Receiver<Lifecycle>,
+    /// The next reload, or the stop.
+    change: BoxFuture<'static, ()>,
+    /// It is never late, and may be early: events put most things off, and it is not set again for each.
+    timer: Option<Pin<Box<Sleep>>>,
     record: Record,
     started: Instant,
     /// When the caller was last sent anything. What the agent says may all be held, or be comments.
@@ -50,69 +56,67 @@ impl Stream {
     }
 
     async fn next_batch(mut self: Box<Self>) -> Body {
-        let end = match self.fill().await {
-            Ok(Progress::Ready | Progress::Idle) => match self.events.flush(&mut self.record).await {
-                Ok(events) => {
-                    let batch = self.or_keep_alive(events);
-                    return self.after(batch);
-                }
-                Err(refusal) => Err(refusal.into()),
-            },
-            Ok(Progress::Ended) => Ok(()),
-            Err(error) => Err(error),
+        // The checks are boxed apart from the wait, so that an idle stream does not hold their memory.
+        let end = loop {
+            if let Err(refusal) = self.wait().await {
+                break Err(refusal.into());
+            }
+            match Box::pin(self.step()).await {
+                Ok(Step::Send(batch)) => return self.after(batch),
+                Ok(Step::Wait) => {}
+                Ok(Step::End) => break Ok(()),
+                Err(error) => break Err(error),
+            }
         };
-        let Self { events, mut record, .. } = *self;
-        Box::pin(events.finish(end, &mut record)).await
+        Box::pin(self.finish(end)).await
     }
 
-    fn or_keep_alive(&mut self, events: Option<Body>) -> Body {
-        let now = Instant::now();
-        let is_due = now >= self.sent + self.events.snapshot().policy.limits.stream_keepalive;
-        let batch = events.or_else(|| is_due.then(|| response::keep_alive(self.events.format())));
-        batch.inspect(|_| self.sent = now).unwrap_or_default()
-    }
-
-    /// Checks events until there is something to send, or something falls due.
-    async fn fill(&mut self) -> Result<Progress, ReplyError> {
-        self.reauthorize().await?;
-        loop {
-            let progress = self.events.check_arrived().await?;
-            if progress == Progress::Ended {
-                return Ok(progress);
-            }
-            if self.events.waiting_since().is_some_and(|since| since.elapsed() >= MAX_MESSAGE_WAIT) {
-                Box::pin(self.events.release_messages()).await?;
-                return Ok(Progress::Ready);
-            }
-            if progress == Progress::Ready || !Box::pin(self.wait()).await? {
-                return Ok(progress);
-            }
+    /// Waits until the agent says more, the gateway changes, or something falls due.
+    async fn wait(&mut self) -> Result<(), Refusal> {
+        if !self.events.is_idle() {
+            return Ok(());
         }
-    }
-
-    /// Waits for the agent, and says whether it spoke before anything else fell due.
-    async fn wait(&mut self) -> Result<bool, Refusal> {
-        let (now, limits) = (Instant::now(), &self.events.snapshot().policy.limits);
-        let silence_ends = self.events.heard() + limits.stream_silence;
-        if now >= silence_ends {
-            return Err(Reason::AgentTimeout.because("the agent's stream has been silent for too long"));
-        }
-        let expiry = self
-            .expiry()
-            .and_then(|at| now.checked_add(at.duration_since(SystemTime::now()).unwrap_or_default()));
-        let message_wait = self.events.waiting_since().map(|since| since + MAX_MESSAGE_WAIT);
-        let others = [Some(self.sent + limits.stream_keepalive), expiry, self.next_recheck(), message_wait];
-        let due = others.into_iter().flatten().fold(silence_ends, Instant::min);
-        if now >= due {
-            return Ok(false);
-        }
+        let release = self.events.next_release();
+        let is_set = |timer: &Pin<Box<Sleep>>| release.is_none_or(|release| timer.deadline() <= release);
+        let timer =
+            self.timer.take().filter(is_set).unwrap_or_else(|| Box::pin(sleep_until(self.next_due())));
+        let timer = self.timer.insert(timer);
         tokio::select! {
             biased;
-            _ = self.lifecycle.changed() => self.lifecycle.mark_changed(),
-            received = self.events.receive() => return received.map(|()| true),
-            () = sleep_until(due) => {}
+            received = self.events.receive() => return received,
+            () = &mut self.change => self.change = self.gateway.next_change(),
+            () = timer => self.timer = None,
         }
-        Ok(false)
+        Ok(())
+    }
+
+    /// Checks what has arrived, and does what is due.
+    async fn step(&mut self) -> Result<Step, ReplyError> {
+        self.reauthorize().await?;
+        if self.events.check_arrived().await? == Progress::Ended {
+            return Ok(Step::End);
+        }
+        let now = Instant::now();
+        if self.events.next_release().is_some_and(|release| release <= now) {
+            Box::pin(self.events.release_messages()).await?;
+        }
+        let batch = match self.events.flush(&mut self.record).await? {
+            Some(events) => events,
+            None if self.events.is_idle() && self.silence_ends() <= now => {
+                return Err(Reason::AgentTimeout
+                    .because("the agent's stream has been silent for too long")
+                    .into());
+            }
+            None if self.next_keep_alive() <= now => response::keep_alive(self.events.format()),
+            None => return Ok(Step::Wait),
+        };
+        self.sent = now;
+        Ok(Step::Send(batch))
+    }
+
+    async fn finish(self: Box<Self>, end: Result<(), ReplyError>) -> Body {
+        let Self { events, mut record, .. } = *self;
+        events.finish(end, &mut record).await
     }
 
     /// Ends a stream whose credential has lapsed, or whose permission a reload has withdrawn.
@@ -121,7 +125,7 @@ impl Stream {
         if self.expiry().is_some_and(|expiry| expiry <= now) {
             return Err(Reason::Unauthenticated.because("the credential expired during the stream"));
         }
-        if *self.lifecycle.borrow_and_update() == Lifecycle::Stopped {
+        if self.gateway.has_stopped() {
             return Err(Reason::Overloaded.because("the gateway is stopping"));
         }
         let snapshot = self.gateway.snapshot();
@@ -131,8 +135,28 @@ impl Stream {
                 .await?;
             self.rechecked = Instant::now();
         }
-        self.record.policy = snapshot.policy.digest;
-        if reloaded { self.events.reauthorize(snapshot) } else { Ok(()) }
+        if reloaded {
+            // The new policy may have shorter times.
+            (self.record.policy, self.timer) = (snapshot.policy.digest, None);
+            self.events.reauthorize(snapshot)?;
+        }
+        Ok(())
+    }
+
+    /// When something must next be done, even if the agent says nothing.
+    fn next_due(&self) -> Instant {
+        let until = |time: SystemTime| time.duration_since(SystemTime::now()).unwrap_or_default();
+        let expiry = self.expiry().and_then(|expiry| Instant::now().checked_add(until(expiry)));
+        let others = [Some(self.next_keep_alive()), expiry, self.next_recheck(), self.events.next_release()];
+        others.into_iter().flatten().fold(self.silence_ends(), Instant::min)
+    }
+
+    fn silence_ends(&self) -> Instant {
+        self.events.heard() + self.events.snapshot().policy.limits.stream_silence
+    }
+
+    fn next_keep_alive(&self) -> Instant {
+        self.sent + self.events.snapshot().policy.limits.stream_keepalive
     }
 
     /// When the caller's credential stops serving for this stream.
@@ -145,4 +169,11 @@ impl Stream {
     fn next_recheck(&self) -> Option<Instant> {
         Some(self.rechecked + self.events.snapshot().authenticator.recheck_period(self.events.caller())?)
     }
+}
+
+/// What a stream does next.
+enum Step {
+    Send(Body),
+    Wait,
+    End,
 }

@@ -39,6 +39,13 @@ static BULK: LazyLock<NoStealRuntime> = LazyLock::new(|| {
     bulk
 });
 
+/// The bulk threads, if they have started.
+pub(crate) fn bulk_threads<'a>() -> impl Iterator<Item = &'a Handle> {
+    LazyLock::get(&BULK)
+        .into_iter()
+        .flat_map(|bulk| (0..bulk.threads()).map(|index| bulk.get_runtime_at(index)))
+}
+
 /// What the future that is being polled has asked for.
 #[derive(Clone, Copy, Default)]
 struct Flags {

@@ -149,7 +149,7 @@ impl AgentClient {
     /// Builds a request afresh. Of the caller's headers it gets only those that are listed.
     pub(super) fn request(&self, format: &ReplyFormat, outgoing: Outgoing) -> Result<AgentRequest, Refusal> {
         let (dialect, has_body) = (format.dialect, outgoing.verb == http::Method::POST);
-        let mut request = Request::new(Full::new(format.request_body(outgoing.body)?));
+        let mut request = Box::new(Request::new(Full::new(format.request_body(outgoing.body)?)));
         *request.uri_mut() = self.uri(format, &outgoing.path)?;
         *request.method_mut() = outgoing.verb;
         let headers = request.headers_mut();
@@ -207,7 +207,7 @@ impl AgentClient {
         build: impl Fn() -> Result<AgentRequest, Refusal>,
         placement: Placement<'_>,
         timeout: Duration,
-    ) -> Result<AgentResponse, SendError> {
+    ) -> Result<Box<AgentResponse>, SendError> {
         let response = self.send_once(binding, build()?, placement, timeout).await?;
         if !response.is_redirect() {
             return Ok(response);
@@ -229,7 +229,7 @@ impl AgentClient {
         mut request: AgentRequest,
         placement: Placement<'_>,
         timeout: Duration,
-    ) -> Result<AgentResponse, SendError> {
+    ) -> Result<Box<AgentResponse>, SendError> {
         let credentials = &self.snapshot.credentials;
         let on_behalf = OnBehalf {
             caller: &self.caller,
@@ -248,7 +248,7 @@ impl AgentClient {
         if response.status() == StatusCode::UNAUTHORIZED {
             credentials.rejected(&self.agent);
         }
-        Ok(AgentResponse::new(replica, response, secrets))
+        Ok(Box::new(AgentResponse::new(replica, response, secrets)))
     }
 
     /// Asks the agent for one task, on the gateway's own account.
@@ -259,7 +259,7 @@ impl AgentClient {
         history: Option<i32>,
         placement: Placement<'_>,
         timeout: Duration,
-    ) -> Result<(ReplyFormat, AgentResponse), Refusal> {
+    ) -> Result<(ReplyFormat, Box<AgentResponse>), Refusal> {
         let (outgoing, format) =
             Call::lookup(dialect, task, history, self.card.route(dialect)?.tenant.as_deref())?;
         let build = || self.request(&format, outgoing.clone());

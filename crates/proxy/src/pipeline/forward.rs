@@ -3,17 +3,16 @@
 use std::time::SystemTime;
 
 use gate_content::guard::Direction;
-use gate_protocol::{Binding, Method, Outgoing, Reason, Refusal, ReplyFormat, grpc};
+use gate_content::text::Runs;
+use gate_protocol::{Binding, ListQuery, Method, Outgoing, Reason, Refusal, ReplyFormat, grpc};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
-use tokio::time::Instant;
 
 use super::agent_client::{AgentClient, SendError};
-use super::ids::Ids;
 use super::reply::{
     Checked, Delivery, EventStream, Replies, ReplyError, StreamState, TaskIndex, Wait, first_runs, list,
 };
-use super::request::{Job, Outbound, OutboundParts};
+use super::request::{Job, Outbound, OutboundCall};
 use super::response::{self, Body};
 use super::webhook_change::AgentOutcome;
 use crate::agents::response::AgentResponse;
@@ -36,104 +35,115 @@ pub enum Answered {
 
 /// Has the agent, or for a list the index, answer a call.
 pub async fn forward(call: Outbound, mut lease: Lease, record: &mut Record) -> Result<Answered, ReplyError> {
-    let OutboundParts { job, translator, wait, client, permit, ids, slot, started } = *call.into_parts();
-    let format = translator.caller();
+    let (job, mut call) = call.into_parts();
     lease.expect_reply();
-    let (outgoing, change) = match job {
-        Job::Send(outgoing, change) => (outgoing, change),
-        Job::List(query) => {
-            record.forwarded();
-            let page =
-                Box::pin(list::page(&client, &translator, ids.context(), &query, &mut lease, record)).await?;
-            return whole(response::result(format, page)?, lease);
-        }
+    let outgoing = match job {
+        Job::Send(outgoing) => outgoing,
+        Job::List(query) => return Box::pin(answer_from_index(&call, &query, lease, record)).await,
     };
-    let (sends, streams) =
-        (format.method.is_some_and(Method::sends), format.method.is_some_and(Method::streams));
     // If the caller gives up, a new task must still reach its list, and a webhook must be as the agent has it.
-    if (sends && ids.task().is_none()) || change.is_some() {
+    if call.starts_task() || call.change.is_some() {
         offload::outlive_caller();
     }
-    // A webhook that the gateway has deleted gets no more, whatever the agent says.
-    let deleted = change.as_ref().is_some_and(|change| change.has_deleted());
-    let runs = match streams && ids.task().is_some() && client.guards(Direction::Reply).enforces() {
-        true => Some(Box::pin(first_runs(&client, &translator.agent, &ids, &mut lease)).await),
-        false => None,
-    };
+    let mut runs = Runs::default();
+    if call.streams() && call.ids.task().is_some() && call.client.guards(Direction::Reply).enforces() {
+        runs = Box::pin(first_runs(&call.client, &call.translator.agent, &call.ids, &mut lease)).await;
+    }
     lease.resize(outgoing.body.len())?;
     // The other calls that are ready are checked first, and then all are sent in a row. That keeps the checks and
     // the kernel's send path in the CPU's caches, and saves 5% of a small call's CPU.
     futures_lite::future::yield_now().await;
-    let mut response = match send(&client, &translator.agent, &ids, outgoing, started, record).await {
+    let response = match send(&call, outgoing, record).await {
         Ok(response) => response,
-        Err(_) if deleted => {
-            return whole(response::result(format, Checked::acknowledgement(format))?, lease);
-        }
+        Err(_) if call.has_deleted_webhook() => return acknowledge(call.translator.caller(), lease),
         Err(SendError { refusal, maybe_sent }) => {
-            if let Some(change) = change {
-                Box::pin(change.conclude(&client, &ids, AgentOutcome::Failed { maybe_sent })).await?;
+            if let Some(change) = call.change.take() {
+                Box::pin(change.conclude(&call.client, &call.ids, AgentOutcome::Failed { maybe_sent }))
+                    .await?;
             }
             return Err(refusal.into());
         }
     };
     lease.shrink_to(0);
+    relay(call, response, runs, lease, record).await
+}
 
-    let index = if sends { TaskIndex::of_send(slot, &ids) } else { TaskIndex::default() };
-    let delivery = if streams {
-        Delivery::Events(StreamState::of_stream(ids.task().is_some(), runs.unwrap_or_default()))
-    } else {
-        Delivery::Answer(permit)
-    };
-    let (timeout, mut headers) = (client.agent.timeout, response.headers_for_caller(&translator.agent));
-    if client.translates(format.dialect) {
+/// Checks the agent's `response` to `call`. `runs` is where the text of a stream begins.
+async fn relay(
+    mut call: Box<OutboundCall>,
+    mut response: Box<AgentResponse>,
+    runs: Runs,
+    mut lease: Lease,
+    record: &mut Record,
+) -> Result<Answered, ReplyError> {
+    let (streams, has_deleted_webhook) = (call.streams(), call.has_deleted_webhook());
+    let (wait, timeout) = (call.wait.take(), call.client.agent.timeout);
+    let deadline = call.started + timeout;
+    let mut headers = response.headers_for_caller(&call.translator.agent);
+    if call.client.translates(call.translator.caller().dialect) {
         spell_extensions_both_ways(&mut headers);
     }
-    let mut replies = Replies::new(client, translator, ids, index, delivery, response.origin(), change);
+    let mut replies = replies_to(*call, &response, runs);
     if streams && response.is_stream(&replies.translator.agent) {
         record.answered();
-        let is_older = replies.translator.agent.dialect.version < replies.translator.caller().dialect.version;
-        let mut events = Box::new(EventStream::new(replies, response, lease));
-        if is_older && let Err(error) = Box::pin(events.refuse_if_opened_in_error(record)).await {
-            return Err(error.with_headers(headers));
-        }
-        return Ok(Answered::Stream(events, headers));
+        return match Box::pin(EventStream::open(replies, *response, lease, record)).await {
+            Ok(events) => Ok(Answered::Stream(events, headers)),
+            Err(error) => Err(error.with_headers(headers)),
+        };
     }
     let end = replies.process_whole(&mut response, timeout, &mut lease).await;
     record.answered_at(response.ended);
-    let (output, end) = replies.finish(end, record).await;
-    let format = replies.translator.caller();
-    let mut answer = match (end, wait.filter(|_| Wait::is_needed(&replies))) {
-        (Err(_), _) if deleted => response::result(format, Checked::acknowledgement(format))?,
-        (Err(error), _) => return Err(error.with_headers(headers)),
-        (Ok(()), None) => answer(format, output, &response)?,
-        (Ok(()), Some(wait)) => {
-            let stopped = wait.until_stopped(&replies, output, started + timeout, &mut lease, record);
-            answer(format, Box::pin(stopped).await?, &response)?
-        }
+    let mut output = match replies.finish(end, record).await {
+        (output, Ok(())) => output,
+        (_, Err(_)) if has_deleted_webhook => return acknowledge(replies.translator.caller(), lease),
+        (_, Err(error)) => return Err(error.with_headers(headers)),
     };
+    if let Some(wait) = wait.filter(|_| Wait::is_needed(&replies)) {
+        output = Box::pin(wait.until_stopped(&replies, output, deadline, &mut lease, record)).await?;
+    }
+    let mut answer = answer(replies.translator.caller(), output, &response)?;
     answer.headers_mut().extend(headers);
     whole(answer, lease)
 }
 
-async fn send(
-    client: &AgentClient,
-    format: &ReplyFormat,
-    ids: &Ids,
-    outgoing: Outgoing,
-    started: Instant,
+fn replies_to(call: OutboundCall, response: &AgentResponse, runs: Runs) -> Box<Replies> {
+    let index = if call.sends() { TaskIndex::of_send(call.slot, &call.ids) } else { TaskIndex::default() };
+    let delivery = match call.translator.agent.method.is_some_and(Method::streams) {
+        true => Delivery::Events(StreamState::of_stream(call.ids.task().is_some(), runs)),
+        false => Delivery::Answer(call.permit),
+    };
+    Replies::new(call.client, call.translator, *call.ids, index, delivery, response.origin(), call.change)
+}
+
+async fn answer_from_index(
+    call: &OutboundCall,
+    query: &ListQuery,
+    mut lease: Lease,
     record: &mut Record,
-) -> Result<AgentResponse, SendError> {
+) -> Result<Answered, ReplyError> {
+    record.forwarded();
+    let page =
+        list::page(&call.client, &call.translator, call.ids.context(), query, &mut lease, record).await?;
+    whole(response::result(call.translator.caller(), page)?, lease)
+}
+
+async fn send(
+    call: &OutboundCall,
+    outgoing: Outgoing,
+    record: &mut Record,
+) -> Result<Box<AgentResponse>, SendError> {
+    let (client, format, ids) = (&call.client, &call.translator.agent, &call.ids);
     let (binding, from_caller) = (format.dialect.binding, client.headers());
-    let sends = format.method.is_some_and(Method::sends);
-    let token = (sends && client.agent.delegates).then(|| delegation_token(client, record)).transpose()?;
+    let token =
+        (call.sends() && client.agent.delegates).then(|| delegation_token(client, record)).transpose()?;
     // On a call that names no task, this could make an agent replay someone else's stream.
     let resumed = from_caller.get(LAST_EVENT_ID).filter(|id| ids.task().is_some() && id.to_str().is_ok());
     // A send that starts a task is awaited past its caller's deadline, so that the task is listed.
-    let starts_task = sends && ids.task().is_none();
     let deadline =
-        (binding == Binding::Grpc && !starts_task).then(|| from_caller.get(GRPC_TIMEOUT)).flatten();
-    let left =
-        deadline.and_then(grpc::parse_timeout).map(|deadline| deadline.saturating_sub(started.elapsed()));
+        (binding == Binding::Grpc && !call.starts_task()).then(|| from_caller.get(GRPC_TIMEOUT)).flatten();
+    let left = deadline
+        .and_then(grpc::parse_timeout)
+        .map(|deadline| deadline.saturating_sub(call.started.elapsed()));
     let timeout = left.map_or(client.agent.timeout, |left| left.min(client.agent.timeout));
     record.forwarded();
     let build = || {
@@ -179,6 +189,11 @@ fn answer(
         }
     }
     Ok(answer)
+}
+
+/// A webhook that the gateway has deleted gets no more, whatever the agent says.
+fn acknowledge(format: &ReplyFormat, lease: Lease) -> Result<Answered, ReplyError> {
+    whole(response::result(format, Checked::acknowledgement(format))?, lease)
 }
 
 fn whole(response: Response<Body>, lease: Lease) -> Result<Answered, ReplyError> {

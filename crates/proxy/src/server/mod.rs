@@ -5,6 +5,7 @@
 
 mod admin;
 mod error;
+mod memory;
 mod reload;
 mod state;
 
@@ -24,6 +25,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 pub use self::error::ServeError;
+pub use self::memory::ReleaseMemory;
 use self::reload::Reloader;
 use self::state::{Server, listener_settings};
 use crate::gateway::Gateway;
@@ -38,7 +40,7 @@ const FIRST_CARDS: Duration = Duration::from_secs(2);
 const BLOCKING_TASKS: Duration = Duration::from_millis(500);
 
 /// Serves the policy at `path`, reloading it as it changes, until SIGTERM or SIGINT.
-pub fn run(path: &Path) -> Result<(), ServeError> {
+pub fn run(path: &Path, release_memory: ReleaseMemory) -> Result<(), ServeError> {
     let control = control_runtime()?;
     // Handlers come first, so that a signal during a slow start is neither fatal nor lost.
     let [hangup, terminate, interrupt] =
@@ -55,6 +57,7 @@ pub fn run(path: &Path) -> Result<(), ServeError> {
     tracing::info!("listening on {}", process.server.listener.address());
 
     control.spawn(reloader.watch(Arc::clone(&process.server), Some(hangup)));
+    control.spawn(memory::keep_releasing(Arc::clone(&process.server), release_memory));
     control.block_on(async {
         signalled().await;
         tracing::info!("draining; a second signal ends the wait");

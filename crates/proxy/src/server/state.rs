@@ -30,7 +30,7 @@ pub(super) struct Server {
     /// Tells this start of the gateway from every other.
     pub(super) run: String,
     pub(super) started: jiff::Timestamp,
-    workers: Vec<Handle>,
+    pub(super) workers: Vec<Handle>,
 }
 
 /// How reloads have gone, for the console.

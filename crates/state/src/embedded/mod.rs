@@ -188,7 +188,7 @@ impl Embedded {
         let stamp = if row.status.stamped { row.status.time } else { 0 };
         let words = [tag, stamp, row.status.state.into(), now / (4 * SECOND)].map(u64::to_le_bytes);
         let digest = xxhash_rust::xxh3::xxh3_64(words.as_flattened());
-        if self.recent(tag).load(Relaxed) != digest {
+        if created || self.recent(tag).load(Relaxed) != digest {
             // If this fails the entry waits in memory, and `health` reports the fault.
             self.write(&Change::Task { owner, created, row }).await.ok();
             self.recent(tag).store(digest, Relaxed);

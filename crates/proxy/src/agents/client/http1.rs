@@ -37,7 +37,7 @@ pub(super) async fn send(target: &Target, mut request: AgentRequest) -> Result<R
     while let Some(connection) = take_idle(target.id) {
         match connection.exchange(request, Some(target.id)).await {
             // The agent closed it while it was idle.
-            Err(Failure { unsent: Some(unsent), .. }) => request = *unsent,
+            Err(Failure { unsent: Some(unsent), .. }) => request = unsent,
             outcome => return outcome,
         }
     }
@@ -107,7 +107,7 @@ impl Connection {
         request: AgentRequest,
         pool: Option<u64>,
     ) -> Result<Response<Http1Body>, Failure> {
-        let mut reply = pin!(self.sender.try_send_request(request));
+        let mut reply = pin!(self.sender.try_send_request(*request));
         match poll_fn(|cx| self.drive(cx, |cx| reply.as_mut().poll(cx))).await {
             Ok(response) => Ok(response.map(|body| {
                 let mut reply = Http1Body { body, connection: Some(self), pool };
@@ -117,7 +117,7 @@ impl Connection {
                 reply
             })),
             Err(mut error) => Err(match error.take_message() {
-                Some(request) => Failure::unsent(Failure::lost(error.error()).refusal, request),
+                Some(request) => Failure::unsent(Failure::lost(error.error()).refusal, Box::new(request)),
                 None => Failure::lost(error.error()),
             }),
         }
@@ -151,6 +151,11 @@ enum Waiting {
 }
 
 impl WakeFilter {
+    /// Whether `call` began to wait, and has not been woken since.
+    fn has_waiting(&self, call: &Waker) -> bool {
+        matches!(&*self.0.lock(), Waiting::Call(waiting) if waiting.will_wake(call))
+    }
+
     fn wait(&self, call: &Waker) {
         let mut waiting = self.0.lock();
         match *waiting {
@@ -185,6 +190,10 @@ impl Http1Body {
     pub(super) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let mut body = Pin::new(&mut self.body);
         let Some(connection) = &mut self.connection else { return body.poll_frame(cx) };
+        // hyper's server asks again after each write, though nothing can have come.
+        if connection.filter.has_waiting(cx.waker()) {
+            return Poll::Pending;
+        }
         // A small body has already arrived with its headers.
         let frame = match body.as_mut().poll_frame(&mut Context::from_waker(&connection.waker)) {
             Poll::Ready(frame) => frame,

@@ -25,7 +25,9 @@ use crate::net::dial::tunnel;
 use crate::net::fair::FairStream;
 
 /// A request to an agent. Its URI is a path and a query.
-pub type AgentRequest = Request<Full<Bytes>>;
+///
+/// It is boxed, since each layer that passes it on would hold a copy while it waits.
+pub type AgentRequest = Box<Request<Full<Bytes>>>;
 
 /// A request that got no reply.
 #[derive(Debug)]
@@ -35,12 +37,12 @@ pub struct Failure {
     /// What to tell the caller.
     pub refusal: Refusal,
     /// The request, if no connection took it.
-    pub(crate) unsent: Option<Box<AgentRequest>>,
+    pub(crate) unsent: Option<AgentRequest>,
 }
 
 impl Failure {
     pub(crate) fn unsent(refusal: Refusal, request: AgentRequest) -> Self {
-        Self { maybe_sent: false, refusal, unsent: Some(Box::new(request)) }
+        Self { maybe_sent: false, refusal, unsent: Some(request) }
     }
 
     pub(crate) fn unconnected(refusal: Refusal) -> Self {

@@ -1,6 +1,5 @@
 //! The headers that tell an agent who is calling.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gate_identity::{Identity, SigningKeys};
@@ -11,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::{OnBehalf, OwnSecrets, secret_size};
 use crate::auth::time_between;
-use crate::net::cache::{ByteCache, MemorySize, byte_cache};
+use crate::net::cache::{MemorySize, ShrinkingCache};
 
 static CALLER: HeaderName = HeaderName::from_static("x-gate-caller");
 static IDENTITY: HeaderName = HeaderName::from_static("x-gate-identity");
@@ -27,19 +26,19 @@ pub(super) struct Identities {
     /// Recognises any of these tokens in a reply.
     pub(super) secrets: OwnSecrets,
     /// By everything in a token's claims but the time.
-    minted: ByteCache<Box<[u8]>, Arc<Minted>>,
+    pub(super) minted: ShrinkingCache<Box<[u8]>, Minted>,
 }
 
-struct Minted {
+pub(super) struct Minted {
     caller: HeaderValue,
     token: HeaderValue,
     presented: OwnSecrets,
     at: SystemTime,
 }
 
-impl MemorySize for Arc<Minted> {
+impl MemorySize for Minted {
     fn memory_size(&self) -> usize {
-        size_of::<Minted>() + self.caller.len() + secret_size(&self.token)
+        self.caller.len() + secret_size(&self.token)
     }
 }
 
@@ -51,7 +50,7 @@ impl Identities {
             issuer: issuer.to_owned(),
             signing: signing.clone(),
             secrets: OwnSecrets::of_identities(&signing.identity_header()),
-            minted: byte_cache(MAX_CACHE_BYTES),
+            minted: ShrinkingCache::new(MAX_CACHE_BYTES),
         }
     }
 
@@ -72,15 +71,14 @@ impl Identities {
             act: act.as_deref(),
         };
         let key = cache_key(&identity);
-        let is_fresh = |minted: &Arc<Minted>| time_between(call.now, minted.at) < REUSE;
-        let minted = match self.minted.get(key.as_slice()).filter(is_fresh) {
+        let cached = self.minted.get(key.as_slice());
+        let minted = match cached.filter(|minted| time_between(call.now, minted.at) < REUSE) {
             Some(minted) => minted,
             None => {
                 let minted = self.mint(&identity, call.now);
                 let minted = minted
                     .ok_or_else(|| Reason::Unavailable.because("the identity token could not be signed"))?;
-                self.minted.insert(key.as_slice().into(), minted.clone());
-                minted
+                self.minted.insert(key.as_slice().into(), minted)
             }
         };
         headers.insert(&CALLER, minted.caller.clone());
@@ -88,24 +86,24 @@ impl Identities {
         Ok(minted.presented.clone())
     }
 
-    fn mint(&self, identity: &Identity<'_>, now: SystemTime) -> Option<Arc<Minted>> {
+    fn mint(&self, identity: &Identity<'_>, now: SystemTime) -> Option<Minted> {
         let mut token = HeaderValue::try_from(self.signing.identity_token(identity, now).ok()?).ok()?;
         token.set_sensitive(true);
-        Some(Arc::new(Minted {
+        Some(Minted {
             caller: HeaderValue::from_str(identity.principal.as_str()).ok()?,
             presented: self.secrets.and_identity(token.as_bytes()),
             token,
             at: now,
-        }))
+        })
     }
 }
 
 /// The pattern names every field, so a new claim does not compile until it is part of the key.
-fn cache_key(identity: &Identity<'_>) -> SmallVec<[u8; 256]> {
+fn cache_key(identity: &Identity<'_>) -> Vec<u8> {
     let Identity { issuer: _, audience, principal, callers, skill, act } = *identity;
     let act = act.map(ToString::to_string);
     let fields = [Some(audience), Some(principal.as_str()), skill, act.as_deref()];
-    let mut key = SmallVec::new();
+    let mut key = Vec::with_capacity(256);
     for field in fields.into_iter().chain(callers.iter().copied().map(Some)) {
         key.extend_from_slice(field.unwrap_or_default().as_bytes());
         // Neither byte occurs in UTF-8, so no field can run into the next.

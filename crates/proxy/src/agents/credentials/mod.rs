@@ -98,6 +98,10 @@ impl Credentials {
         if agent.delegates { secrets.with_delegation(None) } else { secrets }
     }
 
+    pub(crate) fn forget_unused_tokens(&self) {
+        self.identities.minted.forget_unused();
+    }
+
     /// Notes that the agent answered 401, so that a token which was revoked early is replaced.
     pub fn rejected(&self, agent: &Agent) {
         let clients = self.credentials.get(&agent.name).into_iter().flat_map(AgentCredentials::clients);

@@ -276,7 +276,7 @@ fn skills(card: &Value) -> Vec<&str> {
 }
 
 fn post(path: &str, body: impl Into<Bytes>) -> AgentRequest {
-    Request::post(path).body(Full::new(body.into())).unwrap()
+    Box::new(Request::post(path).body(Full::new(body.into())).unwrap())
 }
 
 async fn eventually(mut holds: impl FnMut() -> bool) {

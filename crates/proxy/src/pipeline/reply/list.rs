@@ -196,7 +196,7 @@ impl List<'_> {
         entry: &'e Entry,
         ids: Ids,
         replica: Result<ReplicaTag, Refusal>,
-    ) -> (&'e Entry, Ids, Option<ReplicaTag>, Result<(ReplyFormat, AgentResponse), Refusal>) {
+    ) -> (&'e Entry, Ids, Option<ReplicaTag>, Result<(ReplyFormat, Box<AgentResponse>), Refusal>) {
         let dialect = self.translator.agent.dialect;
         let history = self
             .client
@@ -217,7 +217,7 @@ impl List<'_> {
         &self,
         entry: &Entry,
         ids: Ids,
-        response: Result<(ReplyFormat, AgentResponse), Refusal>,
+        response: Result<(ReplyFormat, Box<AgentResponse>), Refusal>,
         lease: &mut Lease,
         record: &mut Record,
     ) -> Fetched {

@@ -27,6 +27,5 @@ pub(super) use index::TaskIndex;
 pub(crate) use notification::Inbox;
 pub use stream::EventStream;
 pub(crate) use stream::Progress;
-pub(crate) use stream_state::MAX_MESSAGE_WAIT;
 pub(super) use stream_state::StreamState;
 pub(super) use wait::Wait;

@@ -43,32 +43,42 @@ pub struct EventStream {
     lease: Lease,
     heard: Instant,
     arrivals: Arrivals,
+    /// All that has arrived is checked.
+    is_idle: bool,
 }
 
 /// How far [`EventStream::check_arrived`] got.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Progress {
-    /// There is something to flush.
-    Ready,
-    /// Nothing happens until the agent says more.
-    Idle,
+    /// The stream goes on.
+    Open,
     /// The agent has ended the stream.
     Ended,
 }
 
 impl EventStream {
-    pub(in crate::pipeline) fn new(mut replies: Box<Replies>, response: AgentResponse, lease: Lease) -> Self {
+    /// The stream of `response`. An older agent refuses a call with a stream that opens in an error. A newer
+    /// caller expects no stream at all, so that fails the call.
+    pub(in crate::pipeline) async fn open(
+        mut replies: Box<Replies>,
+        response: AgentResponse,
+        lease: Lease,
+        record: &mut Record,
+    ) -> Result<Box<Self>, ReplyError> {
         replies.client.copy_headers();
-        let source = Source::new(&replies.translator.agent, response, replies.client.limits());
-        Self { replies, source, peeked: None, lease, heard: Instant::now(), arrivals: Arrivals::default() }
+        let (agent, caller) = (&replies.translator.agent, replies.translator.caller());
+        let is_older = agent.dialect.version < caller.dialect.version;
+        let source = Source::new(agent, response, replies.client.limits());
+        let (heard, arrivals) = (Instant::now(), Arrivals::default());
+        let mut stream =
+            Box::new(Self { replies, source, peeked: None, lease, heard, arrivals, is_idle: false });
+        if is_older {
+            Box::pin(stream.refuse_if_opened_in_error(record)).await?;
+        }
+        Ok(stream)
     }
 
-    /// Fails the call if the stream opens with an error. A 0.3 agent refuses a call in that way, where
-    /// a 1.0 caller expects no stream at all.
-    pub(in crate::pipeline) async fn refuse_if_opened_in_error(
-        &mut self,
-        record: &mut Record,
-    ) -> Result<(), ReplyError> {
+    async fn refuse_if_opened_in_error(&mut self, record: &mut Record) -> Result<(), ReplyError> {
         let opened = match self.peek().await {
             Ok(None) => return Ok(()),
             Ok(Some(error)) => self.replies.process_error(error).await,
@@ -107,10 +117,10 @@ impl EventStream {
             while let Some(event) = self.source.next_event()? {
                 offload::if_large(event.size()).await;
                 self.check(event.decode()?).await?;
-                self.charge(0)?;
+                self.charge()?;
                 // What has its verdict does not wait for the next one.
                 if self.replies.passed().1 >= BATCH || std::mem::take(&mut self.replies.scanning.has_judged) {
-                    return Ok(Progress::Ready);
+                    return Ok(Progress::Open);
                 }
             }
             if self.source.has_ended() {
@@ -127,11 +137,10 @@ impl EventStream {
             }
             match poll_fn(|cx| Poll::Ready(self.source.poll_receive(cx))).await {
                 Poll::Ready(size) => offload::if_large(self.received(size?)?).await,
-                // Even with no output yet, what was seen must reach the index.
-                Poll::Pending if self.replies.passed().0 > 0 || self.replies.index.has_news() => {
-                    return Ok(Progress::Ready);
+                Poll::Pending => {
+                    self.is_idle = true;
+                    return Ok(Progress::Open);
                 }
-                Poll::Pending => return self.charge(0).map(|()| Progress::Idle).map_err(ReplyError::from),
             }
         }
     }
@@ -155,6 +164,7 @@ impl EventStream {
 
     /// Waits until the agent says more. Nothing is lost if this is dropped.
     pub(crate) async fn receive(&mut self) -> Result<(), Refusal> {
+        self.charge()?;
         let size = poll_fn(|cx| self.source.poll_receive(cx)).await?;
         offload::if_large(self.received(size)?).await;
         Ok(())
@@ -162,16 +172,16 @@ impl EventStream {
 
     /// Gives the most that these bytes can take to check.
     fn received(&mut self, size: usize) -> Result<usize, Refusal> {
-        self.heard = Instant::now();
-        self.charge(size).map(|()| self.source.inflated_size(size))
+        (self.heard, self.is_idle) = (Instant::now(), false);
+        self.lease.charge(size).map(|()| self.source.inflated_size(size))
     }
 
-    /// Makes the lease cover all that the stream holds, and `unread` bytes besides.
-    fn charge(&mut self, unread: usize) -> Result<(), Refusal> {
+    /// Makes the lease cover just what the stream holds.
+    fn charge(&mut self) -> Result<(), Refusal> {
         let Delivery::Events(state) = &self.replies.delivery else { return Ok(()) };
         self.arrivals.update(state.runs.waiting_messages(), self.heard);
         let held = state.size(self.replies.client.limits())? + self.source.held() + self.replies.passed().1;
-        self.lease.resize(held + unread)
+        self.lease.resize(held)
     }
 
     /// Lets the text that has waited long enough go on as it stands.
@@ -203,8 +213,10 @@ impl EventStream {
 
     /// Goes on under a new policy, and so under its contracts, if that still allows the call. It keeps its guards.
     pub(crate) fn reauthorize(&mut self, snapshot: Arc<Snapshot>) -> Result<(), Refusal> {
-        let Replies { client, ids, translator, .. } = &mut *self.replies;
+        let Replies { client, ids, translator, delivery, .. } = &mut *self.replies;
         *client = reauthorize(client, ids, translator.agent.method, snapshot)?;
+        // It was read under the old limits.
+        delivery.state().into_iter().for_each(|state| state.template = None);
         // A new guard has not read the text so far, and would let through the rest of a find that began there.
         let guards = client.guards(Direction::Reply);
         guards.added_since(self.replies.guards()).map_or(Ok(()), |guard| {
@@ -219,8 +231,15 @@ impl EventStream {
         self.heard
     }
 
-    pub(crate) fn waiting_since(&self) -> Option<Instant> {
-        self.arrivals.oldest().into_iter().chain(self.replies.scanning.waiting_since).min()
+    /// Whether nothing happens until the agent says more.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.is_idle
+    }
+
+    /// When the text that has waited longest must go on as it stands.
+    pub(crate) fn next_release(&self) -> Option<Instant> {
+        let since = self.arrivals.oldest().into_iter().chain(self.replies.scanning.waiting_since).min()?;
+        Some(since + MAX_MESSAGE_WAIT)
     }
 
     /// Whether the agent has yet to say anything of the task that this call starts.

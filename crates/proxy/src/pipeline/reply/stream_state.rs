@@ -8,14 +8,14 @@ use gate_content::scan::Sentences;
 use gate_content::text::Runs;
 use gate_identity::SecretKeys;
 use gate_policy::Limits;
-use gate_protocol::{Reason, Refusal};
+use gate_protocol::{EventTemplate, Reason, Refusal};
 use gate_state::Key;
 use serde::{Deserialize, Serialize};
 
 use super::tally::Tally;
 
 /// The longest that a status message waits for the text that would decide it.
-pub(crate) const MAX_MESSAGE_WAIT: Duration = Duration::from_secs(2);
+pub(super) const MAX_MESSAGE_WAIT: Duration = Duration::from_secs(2);
 
 /// What a stream may keep beyond one message's worth of held text: the ids and names of its artifacts.
 const MAX_BOOKKEEPING: usize = 16 << 20;
@@ -36,6 +36,9 @@ pub(in crate::pipeline) struct StreamState {
     pub(super) pushed: Option<Tally>,
     /// The digest of the enforced guards that have read a webhook's runs.
     guards: u64,
+    /// The last update that had to be parsed, by which the next may be read.
+    #[serde(skip)]
+    pub(super) template: Option<Box<EventTemplate>>,
 }
 
 impl StreamState {
@@ -75,7 +78,8 @@ impl StreamState {
     /// The memory that it takes, which must be within the cap.
     pub(super) fn size(&self, limits: &Limits) -> Result<usize, Refusal> {
         let text = self.runs.size() + self.sentences.as_ref().map_or(0, |sentences| sentences.size());
-        let (size, cap) = (text + self.assemblies.held(), limits.message_size + MAX_BOOKKEEPING);
+        let template = self.template.as_ref().map_or(0, |template| template.size());
+        let (size, cap) = (text + self.assemblies.held() + template, limits.message_size + MAX_BOOKKEEPING);
         if size > cap {
             return Err(
                 Reason::InvalidReply.because(format!("following the stream takes more than {cap} bytes"))

@@ -12,4 +12,4 @@ pub(super) use authorize::reauthorize;
 pub(crate) use authorize::{may_know, no_such_agent};
 pub(crate) use cards::{card, discovery};
 pub use stages::{Admitted, Authorized, Cleaned, Guarded, Opened, Outbound, Parsed, Validated};
-pub(super) use stages::{Job, OutboundParts};
+pub(super) use stages::{Job, OutboundCall};

@@ -7,7 +7,7 @@ use gate_content::contract::{Notes, Validation};
 use gate_content::guard::Direction;
 use gate_content::text::clean_call;
 use gate_policy::{Agent, Arrival, Caller, Permit};
-use gate_protocol::{Call, Dialect, ListQuery, Outgoing, Refusal, ReplyFormat};
+use gate_protocol::{Call, Dialect, ListQuery, Method, Outgoing, Refusal, ReplyFormat};
 use gate_sanitize::Cleaner;
 use gate_state::Slot;
 use http::request::Parts;
@@ -44,7 +44,10 @@ pub struct Parsed<'j> {
 pub struct Cleaned<'j>(Parsed<'j>);
 
 /// A call that a rule allows and the agent supports.
-pub struct Authorized<'j> {
+pub struct Authorized<'j>(Box<AllowedCall<'j>>);
+
+/// Boxed, since each later stage moves it.
+struct AllowedCall<'j> {
     call: Box<Call<'j>>,
     json: &'j Bytes,
     format: ReplyFormat,
@@ -56,7 +59,7 @@ pub struct Authorized<'j> {
 }
 
 /// A call whose task and context are the caller's to name.
-pub struct Opened<'j>(Authorized<'j>, Box<Ids>);
+pub struct Opened<'j>(Box<AllowedCall<'j>>, Box<Ids>);
 
 /// A call that is within its rate limits and quotas.
 pub struct Admitted<'j>(Opened<'j>, Slot);
@@ -68,16 +71,17 @@ pub struct Guarded<'j>(Admitted<'j>);
 pub struct Validated<'j>(Admitted<'j>);
 
 /// A call as the agent will get it.
-pub struct Outbound(Box<OutboundParts>);
+pub struct Outbound(Job, Box<OutboundCall>);
 
 /// What forwarding needs of an [`Outbound`].
-pub(in crate::pipeline) struct OutboundParts {
-    pub(in crate::pipeline) job: Job,
+pub(in crate::pipeline) struct OutboundCall {
+    /// A change of webhooks that waits for the agent to accept it.
+    pub(in crate::pipeline) change: Option<Box<WebhookChange>>,
     pub(in crate::pipeline) translator: Translator,
     pub(in crate::pipeline) wait: Option<Wait>,
     pub(in crate::pipeline) client: AgentClient,
     pub(in crate::pipeline) permit: Permit,
-    pub(in crate::pipeline) ids: Ids,
+    pub(in crate::pipeline) ids: Box<Ids>,
     pub(in crate::pipeline) slot: Slot,
     /// When the request arrived, which its deadline counts from.
     pub(in crate::pipeline) started: Instant,
@@ -85,10 +89,10 @@ pub(in crate::pipeline) struct OutboundParts {
 
 /// Who answers a call.
 pub(in crate::pipeline) enum Job {
-    /// The agent, perhaps with a change of webhooks that waits for it to accept.
-    Send(Outgoing, Option<Box<WebhookChange>>),
+    /// The agent.
+    Send(Outgoing),
     /// The gateway, from its own index.
-    List(ListQuery),
+    List(Box<ListQuery>),
 }
 
 impl<'j> Parsed<'j> {
@@ -119,7 +123,7 @@ impl<'j> Cleaned<'j> {
         let client = AgentClient::new(snapshot, agent, caller, head, known_skill).await?;
         let dialect = authorize::support(&client, &call)?;
         record.agent_dialect = Some(dialect);
-        Ok(Authorized { call, json, format, dialect, client, access, started })
+        Ok(Authorized(Box::new(AllowedCall { call, json, format, dialect, client, access, started })))
     }
 }
 
@@ -127,9 +131,10 @@ impl<'j> Authorized<'j> {
     /// Verifies the seals on the call's task and context.
     pub fn open_ids(self) -> Result<Opened<'j>, Refusal> {
         // A webhook on another's task would outlast the rule, and reading one would show its token.
-        let any_task = self.access.permit.any_task() && !self.call.concerns_webhooks();
-        let ids = Ids::open(self.client.sealer(), &self.client.caller, &self.call, any_task)?;
-        Ok(Opened(self, Box::new(ids)))
+        let AllowedCall { call, client, access, .. } = &*self.0;
+        let any_task = access.permit.any_task() && !call.concerns_webhooks();
+        let ids = Ids::open(client.sealer(), &client.caller, call, any_task)?;
+        Ok(Opened(self.0, Box::new(ids)))
     }
 }
 
@@ -141,7 +146,7 @@ impl<'j> Opened<'j> {
         lease: &mut Lease,
         record: &mut Record,
     ) -> Result<Admitted<'j>, Refusal> {
-        let Self(Authorized { call, dialect, client, .. }, ids) = &mut self;
+        let (AllowedCall { call, dialect, client, .. }, ids) = (&mut *self.0, &mut self.1);
         let slot = admission::admit(client, call, dialect.binding, ids, rates, lease, record).await?;
         Ok(Admitted(self, slot))
     }
@@ -150,7 +155,8 @@ impl<'j> Opened<'j> {
 impl<'j> Admitted<'j> {
     /// Has the guards read the request.
     pub async fn guard(mut self, lease: &mut Lease, record: &mut Record) -> Result<Guarded<'j>, Refusal> {
-        let Opened(Authorized { call, client, .. }, _) = &mut self.0;
+        let Self(Opened(allowed, _), _) = &mut self;
+        let AllowedCall { call, client, .. } = &mut **allowed;
         super::guard::built_in(client, call, lease, record)?;
         if let Some(panel) = client.scanners(Direction::Request) {
             Box::pin(super::scan::scan(panel, call, client.agent.unicode, lease, record)).await?;
@@ -166,7 +172,8 @@ impl<'j> Guarded<'j> {
         lease: &mut Lease,
         record: &mut Record,
     ) -> Result<Validated<'j>, Refusal> {
-        let Opened(Authorized { call, dialect, client, access, .. }, ids) = &mut self.0.0;
+        let Admitted(Opened(allowed, ids), _) = &mut self.0;
+        let AllowedCall { call, dialect, client, access, .. } = &mut **allowed;
         let check_skill = |permit: &Permit, call: &Call<'_>| match call.method().sends() {
             true => permit.check_skill(call.declared_skill().as_deref()),
             false => Ok(()),
@@ -197,43 +204,62 @@ impl<'j> Guarded<'j> {
 impl Validated<'_> {
     /// Puts in the agent's own ids and the relay in place of any webhook, and writes the call in the agent's dialect.
     pub async fn encode(self, record: &mut Record) -> Result<Outbound, Refusal> {
-        let Admitted(Opened(authorized, mut ids), slot) = self.0;
-        let Authorized { mut call, json, format, dialect, client, access, started } = authorized;
+        let Admitted(Opened(allowed, mut ids), slot) = self.0;
+        let AllowedCall { mut call, json, format, dialect, client, access, started } = *allowed;
         record.dropped_references = ids.unseal(client.sealer(), &client.caller, &mut call);
         record.any_task = ids.reach == Reach::Foreign;
         let translates = client.translates(dialect);
         let wait = translates.then(|| Wait::of(&call)).flatten();
         let mut translator = Translator::of_call(&call, format, dialect, translates);
+        let mut change = None;
+        if call.concerns_webhooks() {
+            let begun = WebhookChange::begin(&client, &mut call, dialect.binding, &mut ids);
+            change = Some(Box::new(Box::pin(begun).await?));
+        }
         let job = match call.list_query().filter(|_| ids.reach != Reach::LeftToAgent) {
-            Some(query) => Job::List(query.clone()),
+            Some(query) => Job::List(Box::new(query.clone())),
             None => {
-                let change = match call.concerns_webhooks() {
-                    true => {
-                        let begun = WebhookChange::begin(&client, &mut call, dialect.binding, &mut ids);
-                        Some(Box::new(Box::pin(begun).await?))
-                    }
-                    false => None,
-                };
                 let tenant = client.card.route(dialect)?.tenant.as_deref();
-                Job::Send(translator.request(&mut call, json, tenant)?, change)
+                Job::Send(translator.request(&mut call, json, tenant)?)
             }
         };
         translator.audit(record);
-        Ok(Outbound(Box::new(OutboundParts {
+        Ok(Outbound(
             job,
-            translator,
-            wait,
-            client,
-            permit: access.permit,
-            ids: *ids,
-            slot,
-            started,
-        })))
+            Box::new(OutboundCall {
+                change,
+                translator,
+                wait,
+                client,
+                permit: access.permit,
+                ids,
+                slot,
+                started,
+            }),
+        ))
     }
 }
 
 impl Outbound {
-    pub(in crate::pipeline) fn into_parts(self) -> Box<OutboundParts> {
-        self.0
+    pub(in crate::pipeline) fn into_parts(self) -> (Job, Box<OutboundCall>) {
+        (self.0, self.1)
+    }
+}
+
+impl OutboundCall {
+    pub(in crate::pipeline) fn sends(&self) -> bool {
+        self.translator.agent.method.is_some_and(Method::sends)
+    }
+
+    pub(in crate::pipeline) fn streams(&self) -> bool {
+        self.translator.agent.method.is_some_and(Method::streams)
+    }
+
+    pub(in crate::pipeline) fn starts_task(&self) -> bool {
+        self.sends() && self.ids.task().is_none()
+    }
+
+    pub(in crate::pipeline) fn has_deleted_webhook(&self) -> bool {
+        self.change.as_ref().is_some_and(|change| change.has_deleted())
     }
 }

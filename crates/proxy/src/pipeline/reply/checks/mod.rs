@@ -12,7 +12,7 @@ use gate_content::scan::Sentences;
 use gate_content::text::{OwnSecrets, Runs, TextChecks};
 use gate_identity::ReplicaTag;
 use gate_protocol::{
-    A2aError, Answer, ItemKind, Method, Phase, Reason, Refusal, Reply, ReplyFormat, TaskState,
+    A2aError, Answer, EventTemplate, ItemKind, Method, Phase, Reason, Refusal, Reply, ReplyFormat, TaskState,
 };
 use gate_sanitize::Cleaner;
 
@@ -109,6 +109,9 @@ impl Replies {
 
     /// Checks one answer or event.
     pub(super) async fn process(&mut self, json: &[u8], lease: &mut Lease) -> Result<(), ReplyError> {
+        if let Some(reply) = &mut self.read_by_template(json) {
+            return Ok(self.check_item(reply, lease).await?);
+        }
         let envelope = match Answer::parse(&self.translator.agent, json, self.client.limits().json())? {
             Answer::Result(envelope) => envelope,
             Answer::Error(error) => return Err(Box::pin(self.process_error(error)).await),
@@ -116,33 +119,41 @@ impl Replies {
         self.notes.repairs |= envelope.repairs();
         match self.translator.agent.method {
             Some(Method::Send | Method::Stream | Method::Subscribe | Method::Get | Method::Cancel) => {
-                Ok(self.check_item(envelope.into_reply()?, lease).await?)
+                let reply = &mut envelope.into_reply()?;
+                if let Some(state) = self.delivery.state() {
+                    state.template = EventTemplate::of(reply).or(state.template.take());
+                }
+                Ok(self.check_item(reply, lease).await?)
             }
             _ => Ok(Box::pin(other::check(self, envelope, json, lease)).await?),
         }
     }
 
+    fn read_by_template<'j>(&mut self, json: &'j [u8]) -> Option<Reply<'j>> {
+        self.delivery.state()?.template.as_ref()?.read(json, &self.client.limits().json())
+    }
+
     /// Every check on a task, a message or an event, in order.
-    async fn check_item(&mut self, mut reply: Reply<'_>, lease: &mut Lease) -> Result<(), Refusal> {
+    async fn check_item(&mut self, reply: &mut Reply<'_>, lease: &mut Lease) -> Result<(), Refusal> {
         self.notes.repairs |= reply.repairs;
         // These come first, so that the task is listed even if its reply is then refused.
-        self.ids.learn(self.client.sealer(), self.client.store(), &reply).await?;
-        self.index.observe(&reply);
+        self.ids.learn(self.client.sealer(), self.client.store(), reply).await?;
+        self.index.observe(reply);
         lease.charge(reply.doc.footprint())?;
-        let is_pushed = self.tally().map(|tally| tally.observe(&reply)).is_some();
+        let is_pushed = self.tally().map(|tally| tally.observe(reply)).is_some();
         let is_bare_status = match reply.item.kind {
             ItemKind::Task => is_pushed && reply.item.artifacts.is_empty(),
             kind => kind == ItemKind::StatusUpdate,
         };
         let mut released = Vec::new();
-        let verdict = self.check_text(&mut reply, &mut released)?;
+        let verdict = self.check_text(reply, &mut released)?;
         if !released.is_empty() {
             Box::pin(self.pass_released(released)).await?;
         }
         if let Some(state) = reply.state().filter(|state| is_bare_status && state.phase() != Phase::Running) {
             Box::pin(self.complete_artifacts(state, lease)).await?;
         }
-        if verdict == Verdict::Relay { self.scan(&mut reply, Some(lease)).await } else { Ok(()) }
+        if verdict == Verdict::Relay { self.scan(reply, Some(lease)).await } else { Ok(()) }
     }
 
     /// Leaves out what the caller may not see, and reads the rest of the text. Earlier text that this decides is `released`.
@@ -214,7 +225,9 @@ impl Replies {
     /// Takes events whose text has been read through the remaining checks.
     async fn pass_released(&mut self, events: Vec<Vec<u8>>) -> Result<(), Refusal> {
         for json in events {
-            self.scan(&mut catch_up::parse(&self.client, &self.translator.agent, &json)?, None).await?;
+            let parse = |replies: &Self| catch_up::parse(&replies.client, &replies.translator.agent, &json);
+            let reply = &mut self.read_by_template(&json).map_or_else(|| parse(self), Ok)?;
+            self.scan(reply, None).await?;
         }
         Ok(())
     }

@@ -53,7 +53,7 @@ async fn check_page(replies: &mut Replies, mut page: TaskPage, lease: &mut Lease
     let bare = ReplyFormat::bare_task(replies.translator.agent.dialect);
     for json in std::mem::take(&mut page.tasks) {
         let checked = async {
-            let reply = catch_up::parse(&replies.client, &bare, &json)?;
+            let reply = &mut catch_up::parse(&replies.client, &bare, &json)?;
             // The agent has already left out artifacts that were not asked for.
             replies.delivery =
                 Delivery::Listed { with_artifacts: !reply.item.artifacts.is_empty(), with_history: true };

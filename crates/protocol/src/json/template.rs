@@ -1,0 +1,71 @@
+//! A parsed text with slots. A text that differs from it only inside those strings needs no parse.
+
+use gate_sanitize::{Profile, is_plain_json};
+use jiter::Jiter;
+
+use super::{Document, ESCAPED, Kind, Node, NodeId};
+
+/// Each slot may move every node, so a text with more is cheaper to parse.
+const MAX_SLOTS: usize = 32;
+
+#[derive(Debug)]
+pub(crate) struct Template {
+    source: Box<[u8]>,
+    nodes: Box<[Node]>,
+    /// The strings that may differ, in the order of the source.
+    slots: Box<[NodeId]>,
+}
+
+impl Template {
+    /// `None` unless the document is just as it was parsed, with nothing hidden in it and few slots.
+    pub(crate) fn new(doc: &Document<'_>, mut slots: Vec<NodeId>) -> Option<Self> {
+        slots.retain(|slot| doc.kind(*slot) == Kind::Text);
+        slots.sort_unstable_by_key(|slot| slot.number());
+        (doc.plain && doc.edits == 0 && doc.added.is_empty() && slots.len() <= MAX_SLOTS).then(|| Self {
+            source: doc.source.as_bytes().into(),
+            nodes: doc.nodes.as_slice().into(),
+            slots: slots.into(),
+        })
+    }
+
+    /// The document that parsing `bytes` would give, if they are this text with other strings in its slots.
+    pub(crate) fn fill<'s>(&self, bytes: &'s [u8]) -> Option<Document<'s>> {
+        let (mut nodes, mut matched, mut rest) = (self.nodes.to_vec(), 0, bytes);
+        for slot in &self.slots {
+            let old = self.nodes.get(slot.index())?.text;
+            rest = rest.strip_prefix(self.source.get(matched..old.start as usize)?)?;
+            let start = bytes.len() - rest.len();
+            let mut string = Jiter::new(bytes.get(start - 1..)?);
+            let text = string.known_bytes().ok()?;
+            (matched, rest) = (old.end as usize, rest.get(text.len()..)?);
+            let end = u32::try_from(start + text.len()).ok()?;
+            let node = nodes.get_mut(slot.index())?;
+            node.flags = if text.contains(&b'\\') { ESCAPED } else { 0 };
+            let old_end = std::mem::replace(&mut node.text.end, end);
+            if end != old_end {
+                nodes.iter_mut().for_each(|node| node.shift(old_end, end));
+                nodes.get_mut(slot.index())?.text.end = end;
+            }
+        }
+        if rest != self.source.get(matched..)? {
+            return None;
+        }
+        let source = simdutf8::basic::from_utf8(bytes).ok()?;
+        let plain = is_plain_json(source, Profile::Strip);
+        Some(Document { source, nodes, added: String::new(), plain, edits: 0 })
+    }
+
+    /// The memory that it takes on the heap.
+    pub(crate) fn heap_size(&self) -> usize {
+        self.source.len() + size_of_val(&*self.nodes) + size_of_val(&*self.slots)
+    }
+}
+
+impl Node {
+    /// Follows the source, in which all that came after the offset `from` now comes after `to`.
+    fn shift(&mut self, from: u32, to: u32) {
+        for offset in [&mut self.key.start, &mut self.key.end, &mut self.text.start, &mut self.text.end] {
+            *offset = offset.wrapping_add(if *offset > from { to.wrapping_sub(from) } else { 0 });
+        }
+    }
+}
