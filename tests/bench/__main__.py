@@ -25,6 +25,7 @@ from .suites import (
     compare,
     conditions,
     credentials,
+    features,
     guards,
     inputs,
     matrix,
@@ -49,13 +50,14 @@ class Suite:
 
 
 SUITES = {
-    "peers": Suite(peers.run, rounds=5, seconds=2),
+    "peers": Suite(peers.run, rounds=3, seconds=2),
     "bindings": Suite(bindings.run),
     "translation": Suite(translation.run, rounds=5),
     "conditions": Suite(conditions.run, rounds=9),
     "credentials": Suite(credentials.run),
     "operations": Suite(operations.run),
     "matrix": Suite(matrix.run),
+    "features": Suite(features.run),
     "inputs": Suite(inputs.run),
     "guards": Suite(guards.run, rounds=5),
     "scale": Suite(scale.run),
@@ -111,7 +113,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="default: all but compare, profile and soak")
-    add("--rounds", type=int, metavar="N", help="default: 5 for peers, 9 for compare, 10 for soak, otherwise 3")
+    add("--rounds", type=int, metavar="N", help="default: 3 to 10, by the suite")
     add("--seconds", type=int, metavar="S", help="length of a round; default: 2 for peers, 60 for soak, otherwise 1")
     add("--binary", type=Path, metavar="PATH", help="measure this, and build nothing")
     add("--baseline", type=Path, metavar="PATH", help="the other binary, for compare")

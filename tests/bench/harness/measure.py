@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import TypeVar
 
@@ -24,6 +24,10 @@ class Sample:
     cpu_us: float
     per_second: float
     p99_ms: float
+
+    @staticmethod
+    def median(samples: Sequence["Sample"]) -> "Sample":
+        return Sample(*map(statistics.median, zip(*map(astuple, samples), strict=True)))
 
 
 # Runs one round.
@@ -84,8 +88,7 @@ def through_gateway(rig: Rig, load: Load, *, connections: int = CONNECTIONS) -> 
 def medians(rig: Rig, cases: Mapping[Name, Case]) -> dict[Name, Sample]:
     """The cases take turns, so that a slow spell of the machine falls on all of them."""
     rounds = [{name: _named(name, case) for name, case in cases.items()} for _ in range(rig.rounds)]
-    columns = {name: zip(*(astuple(samples[name]) for samples in rounds), strict=True) for name in cases}
-    return {name: Sample(*map(statistics.median, figures)) for name, figures in columns.items()}
+    return {name: Sample.median([samples[name] for samples in rounds]) for name in cases}
 
 
 def _named(name: Hashable, case: Case) -> Sample:

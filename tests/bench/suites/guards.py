@@ -15,7 +15,7 @@ from ..harness.proxies import Gateway
 from ..harness.report import Cell, Table
 from ..harness.rig import Rig
 
-_DETECT = ["secret", "card", "iban", "ssn", "email", "phone", "link"]
+GUARD: Json = {"detect": ["secret", "card", "iban", "ssn", "email", "phone", "link"], "allow_hosts": ["example.com"]}
 _SIZE = 200 * KIB
 _CHINESE = "请核对这张发票的总额是否与采购订单一致。如果有任何一行不符。请用电话告诉我们。"
 _NEAR_MATCHES = {
@@ -81,12 +81,11 @@ def _near_matches(rig: Rig) -> Table:
 
 def _costs(rig: Rig, cases: Mapping[str, Load], connections: int = 4) -> dict[str, tuple[float, float]]:
     """Each load's CPU µs with no guard, and with every detector in both directions."""
-    guard = {"detect": _DETECT, "allow_hosts": ["example.com"]}
     measured = {}
     for name, load in cases.items():
         agent = load.agent(rig)
         for is_guarded in (False, True):
-            gateway = Gateway(rig, agent, {"guards": [guard]} if is_guarded else {})
+            gateway = Gateway(rig, agent, {"guards": [GUARD]} if is_guarded else {})
             measured[name, is_guarded] = under(rig, gateway, load, connections=connections)
     samples = medians(rig, measured)
     return {name: (samples[name, False].cpu_us, samples[name, True].cpu_us) for name in cases}

@@ -1,11 +1,13 @@
-"""Other scripts, hidden characters, deep and wide JSON and 10 MiB bodies; whether cost is linear in size."""
+"""Other scripts, hidden characters, deep and wide JSON, long histories and 10 MiB bodies; whether cost is linear in size."""
 
 import base64
+import json
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from ..harness import loads, messages
+from ..harness import dialects, loads, messages, tasks
+from ..harness.agent import Agent, Reply
 from ..harness.client import drive
 from ..harness.generators import wrk_command
 from ..harness.loads import KIB, MIB, Load
@@ -15,6 +17,7 @@ from ..harness.process import Failure
 from ..harness.proxies import Gateway, Proxy
 from ..harness.report import Cell, Table
 from ..harness.rig import Rig
+from .guards import GUARD
 
 # Persian needs its zero-width non-joiners, and emoji their joiners and selectors, so each must be judged.
 _PERSIAN = "می\u200cخواهم مبلغ\u200cهای این صورت\u200cحساب را با سفارش خرید مقایسه کنید. "  # noqa: RUF001
@@ -22,11 +25,11 @@ _EMOJI = (
     "Thanks \U0001f469\u200d\U0001f4bb \u2764\ufe0f \U0001f44d\U0001f3fd 1\ufe0f\u20e3 \U0001f1ef\U0001f1f5 \U0001f389 "
 )
 _HIDDEN = "p\u200ba\u202ey\U000e0041 t\u2060h\ufeffi\U000e0042s\u200b "
-_PACE = 1000
+_PACE, _HISTORY = 1000, 500
 
 
 def run(rig: Rig) -> Iterator[Table]:
-    for table in (_kinds, _linearity, _huge, _neighbours):
+    for table in (_kinds, _linearity, _histories, _huge, _neighbours):
         with rig.scope() as scoped:
             yield table(scoped)
 
@@ -39,7 +42,7 @@ def _kinds(rig: Rig) -> Table:
         "Emoji": _text(_EMOJI, 64 * KIB),
         "Dense with hidden characters": _text(_HIDDEN, 64 * KIB),
         "Mixed scripts in \\u escapes": loads.send({"text": prose(MIXED, 42 * KIB)}, escaped=True),
-        "JSON 50 levels deep": loads.send(messages.invoice(extra=[_nested(50)] * 215)),
+        "JSON 50 levels deep": _deep(215),
         "JSON with 5,000 keys": _keys(5000),
     }
     samples = medians(rig, {name: through_gateway(rig, load) for name, load in kinds.items()})
@@ -54,7 +57,11 @@ def _linearity(rig: Rig) -> Table:
     """The smaller size is large enough to outweigh a call's fixed cost, which would flatter the ratio."""
     shapes: dict[str, tuple[Callable[[int], Load], int]] = {
         "Bytes of text": (lambda size: _text(MIXED, size), 200_000),
+        "Bytes dense with hidden characters": (lambda size: _text(_HIDDEN, size), 20_000),
         "Keys in one object": (_keys, 5000),
+        "Values 50 levels deep": (_deep, 215),
+        "Parts of one message": (lambda count: loads.send(*[{"text": ENGLISH}] * count), 500),
+        "Rows under a schema": (lambda count: loads.send(lines=count), 640),
         "Chunks of one artifact": (_chunks, 200),
         "Events": (loads.stream, 200),
     }
@@ -68,6 +75,28 @@ def _linearity(rig: Rig) -> Table:
         [name, size, cpu[name, 1], cpu[name, 10], cpu[name, 10] / cpu[name, 1]] for name, (_, size) in shapes.items()
     ]
     return Table("Ten times the input", ["What grows", "From", "CPU µs", "CPU µs at ten times", "Ratio"], rows)
+
+
+def _histories(rig: Rig) -> Table:
+    policies: dict[str, Json] = {"Nothing more": {}, "All detectors": {"guards": [GUARD]}}
+    lengths = (_HISTORY, 10 * _HISTORY)
+    cases = {(name, length): _get(rig, length, changes) for name, changes in policies.items() for length in lengths}
+    cpu = {key: sample.cpu_us for key, sample in medians(rig, cases).items()}
+    pairs = {name: [cpu[name, length] for length in lengths] for name in policies}
+    rows: list[list[Cell]] = [[name, short, long, long / short] for name, (short, long) in pairs.items()]
+    return Table("A get of a long history", ["With", *(f"CPU µs, {length:,} messages" for length in lengths), "Ratio"], rows)
+
+
+def _get(rig: Rig, length: int, changes: Json) -> Case:
+    """A task whose history has a model's answer word by word, as some frameworks keep it."""
+    said = [messages.token(step, loads.WORDS[step % len(loads.WORDS)]) for step in range(length)]
+    history = [it["statusUpdate"]["status"]["message"] | {"taskId": TASK, "contextId": CONTEXT} for it in said]
+    task = messages.encode(messages.task() | {"history": history}).replace(messages.FRESH.encode(), b"0" * 32)
+    agent = Agent(rig, {"= /message:send": Reply(b'{"task":%s}' % task), "~ ^/tasks/": Reply(task)})
+    gateway = Gateway(rig, agent, changes | {"agents": {"invoices": {"expose": ["history"]}}})
+    alice = rig.issuer.bearer()
+    sealed = json.loads(dialects.rest().request.showing(alice).ask(gateway))["task"]["id"]
+    return steady(rig, gateway, replace(tasks.get(sealed), marker=b"messageId", repeats=length).showing(alice), connections=4)
 
 
 def _huge(rig: Rig) -> Table:
@@ -129,6 +158,10 @@ def _text(sentence: str, size: int) -> Load:
 
 def _keys(count: int) -> Load:
     return loads.send(messages.invoice(extra={f"k{number:06}": number % 100 for number in range(count)}))
+
+
+def _deep(count: int) -> Load:
+    return loads.send(messages.invoice(extra=[_nested(50)] * count))
 
 
 def _nested(depth: int) -> Json:

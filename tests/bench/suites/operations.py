@@ -1,6 +1,5 @@
-"""Reads, refusals, the webhook relay and Redis; the time to check a policy and to start."""
+"""Reads, refusals and the webhook relay; the time to check a policy and to start."""
 
-import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,9 +11,8 @@ from ..harness.measure import Case, measure, medians, steady
 from ..harness.proxies import Gateway
 from ..harness.report import Table, costs
 from ..harness.request import Request
-from ..harness.rig import Rig, free_port
+from ..harness.rig import Rig
 from ..harness.timings import load_times
-from ..harness.tokens import Key
 
 _NOTIFICATIONS = 3000
 
@@ -33,7 +31,7 @@ def run(rig: Rig) -> Iterator[Table]:
     }
     cases = {name: steady(rig, gateway, request.showing(alice)) for name, request in requests.items()}
     cases |= _refusals(rig, agent)
-    cases |= {"Notification, taken in and delivered": _relay(rig), "Send, on Redis": _on_redis(rig, agent)}
+    cases["Notification, taken in and delivered"] = _relay(rig)
     yield costs("Operations, over REST", "Operation", medians(rig, cases))
 
     check, start_up = load_times(rig, agent)
@@ -84,17 +82,3 @@ def _relay(rig: Rig) -> Case:
         return replace(intake, seconds=time.monotonic() - began)
 
     return lambda: measure(gateway, relay)
-
-
-def _on_redis(rig: Rig, agent: Agent) -> Case:
-    """Redis shares the load's core, and its CPU time is not counted."""
-    folder, port = rig.folder("redis"), free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", folder, "--save", ""]
-    rig.start(command, folder / "output.log").wait_for_port(port)
-    (folder / "secret.key").write_text(secrets.token_urlsafe(32))
-    changes = {
-        "state": {"redis": f"redis://127.0.0.1:{port}"},
-        "signing_key": str(Key("ES256", folder / "signing.key").path),
-        "secret_key": {"file": str(folder / "secret.key")},
-    }
-    return steady(rig, Gateway(rig, agent, changes), dialects.rest().request.showing(rig.issuer.bearer()))

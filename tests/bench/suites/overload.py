@@ -25,6 +25,7 @@ _TOKENS, _GROUPS, _BATCH = 100_000, 50, 20_000
 _WEBHOOKS, _NOTIFICATIONS = 200, 5000
 # Calls must pile up even where the load generator is slower than the gateway.
 _AGENT_SECONDS = 3
+_REST_SECONDS = 60
 _PARTIES = [f"party-{number}" for number in range(8)]
 _SHED = {"over_quota", "overloaded"}
 _CUT_SHORT = "the body is cut short or corrupt"
@@ -66,14 +67,19 @@ def run(rig: Rig) -> Iterator[Table]:
     groups = [f"group-{number:030}" for number in range(_GROUPS)]
     tokens = [rig.issuer.bearer(f"user-{number}", "EdDSA", groups=groups) for number in range(_TOKENS)]
     rows: list[list[Cell]] = []
+    after: list[list[Cell]] = []
     for budget, some in floods.items():
         with rig.scope() as scoped:
-            gateway, notifications = _crowded_gateway(scoped, budget, tokens)
+            gateway, idle, notifications = _crowded_gateway(scoped, budget, tokens)
             rows += [[*_withstand(scoped, gateway, flood, notifications), budget] for flood in some]
+            time.sleep(_REST_SECONDS)
+            rested = gateway.process.memory()
+            after.append([budget, idle / 1e6, gateway.process.peak_memory() / 1e6, rested / 1e6, (rested - idle) / 1e6])
     columns = ["Capacity", "Connections", "Succeeded", "Shed", "Notifications", "Peak MiB so far", "Budget MiB"]
     yield Table(
         "Ten times capacity and a slow agent, with peak resident memory held to 1 GiB (no cgroup)", columns, rows
     )
+    yield Table("Resident MB a minute later", ["Budget MiB", "Idle", "Peak", "A minute later", "Over idle"], after)
 
 
 def _tree(last_id: object) -> Load:
@@ -82,8 +88,8 @@ def _tree(last_id: object) -> Load:
     return loads.send(messages.invoice(extra={"id": 0, "children": children}))
 
 
-def _crowded_gateway(rig: Rig, budget: int, tokens: Sequence[dict[str, str]]) -> tuple[Gateway, list[Request]]:
-    """A gateway that has seen every token, and notifications for tasks whose receiver takes 2 s for each."""
+def _crowded_gateway(rig: Rig, budget: int, tokens: Sequence[dict[str, str]]) -> tuple[Gateway, int, list[Request]]:
+    """A gateway that has seen every token, its memory before that, and notifications for a receiver that takes 2 s."""
     small = loads.small()
     quick = Agent(rig, {small.location: small.reply, **webhooks.REPLIES})
     slow = replace(small, reply=replace(small.reply, delay=_AGENT_SECONDS)).agent(rig)
@@ -102,10 +108,11 @@ def _crowded_gateway(rig: Rig, budget: int, tokens: Sequence[dict[str, str]]) ->
         "rules": [{"name": "calls", "callers": ["staff", "users"], "agents": "*", "allow": ["all"]}],
     }
     gateway = Gateway(rig, quick, changes)
+    idle = gateway.process.memory()
     for start in range(0, len(tokens), _BATCH):
         _send_each(rig, gateway, [small.request.showing(token) for token in tokens[start : start + _BATCH]])
     update = messages.progress(1, text=messages.prose(messages.ENGLISH, 16 * KIB))
-    return gateway, webhooks.notifications(gateway, quick, tokens[:_WEBHOOKS], f"{receiver.url}/slow", update)
+    return gateway, idle, webhooks.notifications(gateway, quick, tokens[:_WEBHOOKS], f"{receiver.url}/slow", update)
 
 
 def _send_each(rig: Rig, gateway: Gateway, requests: Sequence[Request]) -> None:

@@ -1,10 +1,11 @@
 """Small, large, burst and token loads through nginx, HAProxy and the gateway."""
 
+import statistics
 from collections.abc import Callable, Iterator
 
 from ..harness import loads
 from ..harness.agent import Agent
-from ..harness.measure import Case, medians, under
+from ..harness.measure import Case, Sample, medians, under
 from ..harness.proxies import Gateway, Proxy, haproxy, nginx
 from ..harness.report import Cell, Table, costs
 from ..harness.rig import Rig
@@ -12,18 +13,27 @@ from ..harness.rig import Rig
 CONTENDERS: dict[str, Callable[[Rig, Agent], Proxy]] = {"nginx": nginx, "HAProxy": haproxy, "a2a-gate": Gateway}
 CALLS: dict[str, Callable[[], loads.Load]] = {"Small": loads.small, "Large": loads.large, "Burst": loads.stream}
 LOADS = CALLS | {"Chunks": loads.chunks, "Tokens": loads.tokens}
+_RUNS = 3
 
 
 def run(rig: Rig) -> Iterator[Table]:
-    cases = {(load, name): prepare(rig, load, name)[1] for load in LOADS for name in CONTENDERS}
-    samples = medians(rig, cases)
+    runs = [_whole_run(rig) for _ in range(_RUNS)]
+    samples = {case: Sample.median([run[case] for run in runs]) for case in runs[0]}
     rows: list[list[Cell]] = []
     for load in LOADS:
-        cpu = {name: samples[load, name].cpu_us for name in CONTENDERS}
-        rows.append([load, *cpu.values(), cpu["a2a-gate"] / cpu["HAProxy"]])
-    yield Table("CPU µs per call, or per event of Chunks and Tokens", ["Load", *CONTENDERS, "a2a-gate / HAProxy"], rows)
+        ratios = [run[load, "a2a-gate"].cpu_us / run[load, "HAProxy"].cpu_us for run in runs]
+        cpu = [samples[load, name].cpu_us for name in CONTENDERS]
+        rows.append([load, *cpu, statistics.median(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}"])
+    columns = ["Load", *CONTENDERS, "a2a-gate / HAProxy", "Range"]
+    yield Table("CPU µs per call, or per event of Chunks and Tokens", columns, rows)
     rows = [[load, name, sample.per_second, sample.p99_ms] for (load, name), sample in samples.items() if load in CALLS]
     yield Table("Throughput and latency", ["Load", "Proxy", "Calls a second", "p99 ms"], rows)
+
+
+def _whole_run(rig: Rig) -> dict[tuple[str, str], Sample]:
+    """Each run has processes of its own, since two of one program differ for as long as they live."""
+    with rig.scope() as scoped:
+        return medians(scoped, {(load, name): prepare(scoped, load, name)[1] for load in LOADS for name in CONTENDERS})
 
 
 def hold(rig: Rig, load: str, contender: str) -> Iterator[Table]:

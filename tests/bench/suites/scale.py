@@ -1,4 +1,4 @@
-"""A policy of 1,000 agents, 10,000 callers and 10,000 rules; a store of 5 million tasks."""
+"""A policy of 1,000 agents, 10,000 callers, 10,000 rules and 100 guards; a store of 5 million tasks."""
 
 import contextlib
 import json
@@ -18,8 +18,9 @@ from ..harness.proxies import Gateway, agent_entry
 from ..harness.report import Cell, Table
 from ..harness.rig import Rig
 from ..harness.timings import load_times
+from .guards import GUARD
 
-_AGENTS, _CALLERS, _RULES = 1000, 10_000, 10_000
+_AGENTS, _CALLERS, _RULES, _GUARDS = 1000, 10_000, 10_000, 100
 _EXPIRY_SECONDS = 60
 
 
@@ -31,7 +32,8 @@ def run(rig: Rig) -> Iterator[Table]:
 
 def _policies(rig: Rig) -> Table:
     agent, request = loads.small().agent(rig), loads.small().request.showing(rig.issuer.bearer())
-    policies = {"One of each": {}, f"{_AGENTS:,} agents, {_CALLERS:,} callers, {_RULES:,} rules": _large_policy(agent)}
+    large = f"{_AGENTS:,} agents, {_CALLERS:,} callers, {_RULES:,} rules with conditions, {_GUARDS} guards"
+    policies = {"One of each": {}, large: _large_policy(agent)}
     times = {name: load_times(rig, agent, changes) for name, changes in policies.items()}
     gateways = {name: Gateway(rig, agent, changes) for name, changes in policies.items()}
     memory = {name: gateway.process.memory() / MIB for name, gateway in gateways.items()}
@@ -45,7 +47,7 @@ def _policies(rig: Rig) -> Table:
 
 
 def _large_policy(agent: Agent) -> Json:
-    """With the benchmark's own agent and caller. A tenth of the rules name that agent."""
+    """With the benchmark's own agent and caller. A tenth of the rules name that agent, and each has a condition."""
     agents = [f"agent-{number}" for number in range(1, _AGENTS)]
     callers = [f"caller-{number}" for number in range(1, _CALLERS)]
     rules = [
@@ -53,6 +55,7 @@ def _large_policy(agent: Agent) -> Json:
             "callers": [callers[number % len(callers)]],
             "agents": [agents[number % len(agents)], *(["invoices"] if number % 10 == 0 else [])],
             "allow": ["send", "get"],
+            "when": f'claims.sub != "user-{number}" && size(message.text) < {10_000 + number}',
         }
         for number in range(1, _RULES)
     ]
@@ -60,7 +63,13 @@ def _large_policy(agent: Agent) -> Json:
         "agents": dict.fromkeys(agents, agent_entry(agent)),
         "callers": {name: {"jwt": {"issuer": "test", "subject": name}} for name in callers},
         "rules": [*rules, {"callers": ["staff"], "agents": ["invoices"], "allow": ["all"]}],
+        "guards": [_guard(name) for name in agents[:_GUARDS]],
     }
+
+
+def _guard(agent: str) -> Json:
+    """Each has a host of its own, so that no two are the same."""
+    return GUARD | {"name": agent, "agents": [agent], "allow_hosts": [f"{agent}.example.com"]}
 
 
 def _stores(rig: Rig) -> Iterator[Table]:
