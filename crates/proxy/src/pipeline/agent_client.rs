@@ -238,7 +238,7 @@ impl AgentClient {
             now: SystemTime::now(),
         };
         let secrets = credentials.present(&self.agent, Some(on_behalf), request.headers_mut()).await?;
-        let sent = pingora_timeout::timeout(timeout, self.upstream.send(placement, request, binding)).await;
+        let sent = tokio::time::timeout(timeout, self.upstream.send(placement, request, binding)).await;
         let (replica, response) = sent
             .map_err(|_| SendError {
                 refusal: Reason::AgentTimeout.because("the agent did not start its reply in time"),

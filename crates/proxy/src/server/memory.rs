@@ -17,6 +17,7 @@ pub(super) async fn keep_releasing(server: Arc<Server>, release: ReleaseMemory) 
     loop {
         tokio::time::sleep(EVERY).await;
         server.gateway.snapshot().forget_unused_tokens();
+        server.gateway.budget().forget_idle_principals();
         for thread in server.workers.iter().chain(offload::bulk_threads()) {
             let _ = thread.spawn(async move { release() }).await;
         }

@@ -20,7 +20,7 @@ const SUMMARISE_EVERY: Duration = Duration::from_secs(1);
 /// How long a blocked sink may hold up an exit.
 const LAST_FLUSH: Duration = Duration::from_secs(3);
 /// The most that an idle buffer keeps of the memory that a burst made it take.
-const KEPT_CAPACITY: usize = 1 << 20;
+const KEPT_CAPACITY: usize = 64 << 10;
 
 type Reply = SyncSender<io::Result<()>>;
 

@@ -18,6 +18,7 @@ use super::{
     integrity,
     journal::{BATCH_BYTES, Change, Journal},
     limits,
+    lull::Lull,
     registry::Registry,
     tables::{Kind, NEVER, Tables},
 };
@@ -56,6 +57,7 @@ pub(super) struct Database {
     pub(super) webhooks: Registry,
     pub(super) environment: Environment,
     expiry: Expiry,
+    lull: Lull,
     journal: Arc<Journal>,
     /// The journal file and offset up to which changes are in the database.
     applied: (u64, u64),
@@ -76,6 +78,7 @@ impl Database {
             index: Index::load(tables.clone())?,
             webhooks: Registry::load(tables.clone())?,
             expiry: Expiry::new(tables.clone()),
+            lull: Lull::default(),
             applied: applied(&tables)?,
             tables,
             environment,
@@ -101,6 +104,9 @@ impl Database {
         self.tables.check()?;
         self.webhooks.sweep();
         self.catch_up()?;
+        if self.lull.tick(self.tables.buffered()) {
+            self.tables.seal()?;
+        }
         self.expiry.advance(&mut self.index)
     }
 

@@ -17,6 +17,7 @@ mod integrity;
 mod journal;
 mod limits;
 mod listing;
+mod lull;
 mod outbox;
 mod postings;
 mod registry;

@@ -5,6 +5,7 @@
 //! can be written as one value. A look-up reads one bucket: 60 KB with five million tasks.
 //! Postings are never changed. One whose row is gone is ignored, and expires with its value.
 
+use std::iter::successors;
 use std::ops::ControlFlow;
 
 use fjall::OwnedWriteBatch;
@@ -19,12 +20,13 @@ const GATHERED: usize = 32 * BUCKETS;
 /// What a bucket's filter is made for at most: 16 million tasks in all, in 32 MiB. More make it less exact.
 const MAX_FILTERED: usize = 4_096;
 
+const NOWHERE: u32 = u32::MAX;
+
 /// The tag of a task or context, then the status time and task tag that make the row's key.
 type Posting = [[u8; 8]; 3];
 
 pub(super) struct Postings {
     gathered: Generation,
-    count: usize,
     /// What was last written out, so that "recent" never means "none".
     previous: Generation,
     /// For each bucket that has been searched, the tasks that it has on disk.
@@ -38,27 +40,38 @@ pub(super) struct Postings {
 
 /// The postings that gathered between two write-outs.
 struct Generation {
-    buckets: Vec<Vec<Posting>>,
+    /// Each with the place of the one before it in its bucket. One list for each bucket would take twice the memory.
+    postings: Vec<(Posting, u32)>,
+    /// The place of each bucket's newest posting.
+    newest: Vec<u32>,
     /// Most names are new, and this saves scanning a bucket for them.
     filter: Filter,
 }
 
 impl Generation {
     fn new() -> Self {
-        Self { buckets: vec![Vec::new(); BUCKETS], filter: Filter::with_capacity(GATHERED) }
+        Self { postings: Vec::new(), newest: vec![NOWHERE; BUCKETS], filter: Filter::with_capacity(GATHERED) }
     }
 
     fn push(&mut self, posting: Posting) {
         let name = u64::from_be_bytes(posting[0]);
         self.filter.insert(name);
-        if let Some(bucket) = self.buckets.get_mut(bucket_of(name)) {
-            bucket.push(posting);
+        if let Some(newest) = self.newest.get_mut(bucket_of(name)) {
+            let earlier = std::mem::replace(newest, self.postings.len() as u32);
+            self.postings.push((posting, earlier));
         }
     }
 
-    /// The bucket for `name`, or nothing if `name` is certainly not in it.
-    fn candidates(&self, name: u64) -> &[Posting] {
-        self.buckets.get(bucket_of(name)).filter(|_| self.filter.may_hold(name)).map_or(&[], Vec::as_slice)
+    /// The postings of one bucket, newest first.
+    fn bucket(&self, bucket: usize) -> impl Iterator<Item = &Posting> {
+        let at = |place: &u32| self.postings.get(*place as usize);
+        successors(self.newest.get(bucket).and_then(at), move |(_, earlier)| at(earlier))
+            .map(|(posting, _)| posting)
+    }
+
+    /// The rows that are posted under `name`, newest first.
+    fn named(&self, name: u64) -> impl Iterator<Item = Cursor> {
+        named(self.filter.may_hold(name).then(|| self.bucket(bucket_of(name))).into_iter().flatten(), name)
     }
 }
 
@@ -66,7 +79,6 @@ impl Postings {
     pub(super) fn load(tables: &Tables) -> Result<Self, Unavailable> {
         let mut postings = Self {
             gathered: Generation::new(),
-            count: 0,
             previous: Generation::new(),
             written: vec![None; BUCKETS],
             unsaved: Vec::new(),
@@ -76,7 +88,7 @@ impl Postings {
         for item in tables.records.prefix(Kind::Pending.key(&[])) {
             let value = item.value()?;
             let (_, packed): (u64, &[u8]) = postcard::from_bytes(&value)?;
-            unpack(packed).iter().for_each(|posting| postings.gather(*posting));
+            unpack(packed).iter().for_each(|posting| postings.gathered.push(*posting));
             postings.pending += 1;
         }
         Ok(postings)
@@ -84,19 +96,14 @@ impl Postings {
 
     pub(super) fn add(&mut self, name: u64, time: u64, task: u64) {
         let posting = [name, time, task].map(u64::to_be_bytes);
-        self.gather(posting);
-        self.unsaved.push(posting);
-    }
-
-    fn gather(&mut self, posting: Posting) {
         self.gathered.push(posting);
-        self.count += 1;
+        self.unsaved.push(posting);
     }
 
     /// Puts what was added into `batch`.
     pub(super) fn save(&mut self, tables: &Tables, batch: &mut OwnedWriteBatch) -> Result<(), Unavailable> {
         let unsaved = std::mem::take(&mut self.unsaved);
-        if self.count >= GATHERED {
+        if self.gathered.postings.len() >= GATHERED {
             self.write_out(tables, batch)?;
         } else if !unsaved.is_empty() {
             let mut value = postcard::to_stdvec(&(NEVER, size_of_val(unsaved.as_slice())))?;
@@ -113,13 +120,16 @@ impl Postings {
             self.written_at = self.written_at.max(written_at(&last.key()?)?);
         }
         self.written_at = tables.clock.now().max(self.written_at + 1);
-        for (bucket, postings) in
-            (0u16..).zip(&self.gathered.buckets).filter(|(_, postings)| !postings.is_empty())
-        {
+        for bucket in 0..BUCKETS as u16 {
+            let mut postings = Vec::from_iter(self.gathered.bucket(bucket.into()).copied());
+            if postings.is_empty() {
+                continue;
+            }
+            postings.reverse();
             let key = [&bucket.to_be_bytes()[..], &self.written_at.to_be_bytes()].concat();
             batch.insert(&tables.postings, key, postings.as_flattened().as_flattened());
             if let Some(slot) = self.written.get_mut(usize::from(bucket)) {
-                slot.iter_mut().for_each(|filter| tasks(postings).for_each(|task| filter.insert(task)));
+                slot.iter_mut().for_each(|filter| tasks(&postings).for_each(|task| filter.insert(task)));
                 slot.take_if(|filter| filter.is_outgrown(MAX_FILTERED));
             }
         }
@@ -127,15 +137,14 @@ impl Postings {
             batch.remove(&tables.records, Kind::Pending.key(&[&number.to_be_bytes()]));
         }
         self.previous = std::mem::replace(&mut self.gathered, Generation::new());
-        (self.count, self.pending) = (0, 0);
+        self.pending = 0;
+        self.previous.postings.shrink_to_fit();
         Ok(())
     }
 
     /// The newest posting for `name` among those in memory.
     pub(super) fn recent(&self, name: u64) -> Option<Cursor> {
-        [&self.gathered, &self.previous]
-            .into_iter()
-            .find_map(|generation| named(generation.candidates(name), name).next())
+        [&self.gathered, &self.previous].into_iter().find_map(|generation| generation.named(name).next())
     }
 
     /// The newest posting for a task. Nearly every task that is new is found to be so without the disk.
@@ -166,12 +175,14 @@ impl Postings {
         mut visit: impl FnMut(Cursor) -> ControlFlow<T>,
     ) -> Result<Option<T>, Unavailable> {
         let bucket = bucket_of(name);
-        let mut scan = |postings: &[Posting]| named(postings, name).try_for_each(&mut visit).break_value();
-        if let Some(found) = scan(self.gathered.candidates(name)) {
+        if let Some(found) = self.gathered.named(name).try_for_each(&mut visit).break_value() {
             return Ok(Some(found));
         }
         for item in tables.postings.prefix((bucket as u16).to_be_bytes()).rev() {
-            if let Some(found) = scan(unpack(&item.value()?)) {
+            let value = item.value()?;
+            if let Some(found) =
+                named(unpack(&value).iter().rev(), name).try_for_each(&mut visit).break_value()
+            {
                 return Ok(Some(found));
             }
         }
@@ -197,7 +208,7 @@ fn tasks(postings: &[Posting]) -> impl Iterator<Item = u64> {
     postings.iter().filter(|[name, _, task]| name == task).map(|[name, ..]| u64::from_be_bytes(*name))
 }
 
-fn named(postings: &[Posting], name: u64) -> impl Iterator<Item = Cursor> {
-    let found = postings.iter().rev().filter(move |posting| posting[0] == name.to_be_bytes());
+fn named<'p>(postings: impl Iterator<Item = &'p Posting>, name: u64) -> impl Iterator<Item = Cursor> {
+    let found = postings.filter(move |posting| posting[0] == name.to_be_bytes());
     found.map(|[_, time, task]| Cursor::new(u64::from_be_bytes(*time), u64::from_be_bytes(*task)))
 }

@@ -84,7 +84,8 @@ impl Tables {
         clock: Arc<Clock>,
     ) -> Result<Self, Unavailable> {
         let database = Database::builder(path)
-            .cache_size(8 << 20)
+            // The system caches the files too, and this never shrinks.
+            .cache_size(2 << 20)
             .worker_threads(1)
             .max_cached_files(Some(128))
             .max_journaling_size(64 << 20)
@@ -130,11 +131,25 @@ impl Tables {
     /// fjall's one worker both compacts and seals memtables, so while it compacts they grow
     /// past their size and nothing holds the writer back. Call this after each commit.
     pub(super) fn bound_memory(&self) -> Result<(), Unavailable> {
-        if self.database.write_buffer_size() > MAX_UNFLUSHED_BYTES {
+        if self.buffered() > MAX_UNFLUSHED_BYTES {
             return self.flush();
         }
         // At four, fjall would hold a commit itself, and for ever if its worker has failed.
         self.wait_for_flushes(2)
+    }
+
+    /// The bytes in all memtables.
+    pub(super) fn buffered(&self) -> u64 {
+        self.database.write_buffer_size()
+    }
+
+    /// Has the memtables written out in the background, unless one waits for that already.
+    pub(super) fn seal(&self) -> Result<(), Unavailable> {
+        self.write_nothing()?;
+        for keyspace in self.keyspaces().into_iter().filter(|it| it.sealed_memtable_count() == 0) {
+            keyspace.rotate_memtable()?;
+        }
+        Ok(())
     }
 
     /// Rewrites `keyspaces` without what was removed from them, and deletes their old files.
@@ -144,11 +159,15 @@ impl Tables {
         self.release()
     }
 
+    fn release(&self) -> Result<(), Unavailable> {
+        self.write_nothing()?;
+        self.flush()
+    }
+
     /// fjall lets go of old values and files only when it seals a memtable after a later write,
     /// which an idle store never does. No record has the key that is removed here.
-    fn release(&self) -> Result<(), Unavailable> {
-        self.records.remove(Kind::Count.key(&[]))?;
-        self.flush()
+    fn write_nothing(&self) -> Result<(), Unavailable> {
+        Ok(self.records.remove(Kind::Count.key(&[]))?)
     }
 
     /// All of them, since a file of fjall's log stays until every keyspace in it has been flushed.

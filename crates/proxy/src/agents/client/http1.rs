@@ -151,11 +151,6 @@ enum Waiting {
 }
 
 impl WakeFilter {
-    /// Whether `call` began to wait, and has not been woken since.
-    fn has_waiting(&self, call: &Waker) -> bool {
-        matches!(&*self.0.lock(), Waiting::Call(waiting) if waiting.will_wake(call))
-    }
-
     fn wait(&self, call: &Waker) {
         let mut waiting = self.0.lock();
         match *waiting {
@@ -190,10 +185,6 @@ impl Http1Body {
     pub(super) fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         let mut body = Pin::new(&mut self.body);
         let Some(connection) = &mut self.connection else { return body.poll_frame(cx) };
-        // hyper's server asks again after each write, though nothing can have come.
-        if connection.filter.has_waiting(cx.waker()) {
-            return Poll::Pending;
-        }
         // A small body has already arrived with its headers.
         let frame = match body.as_mut().poll_frame(&mut Context::from_waker(&connection.waker)) {
             Poll::Ready(frame) => frame,

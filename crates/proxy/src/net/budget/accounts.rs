@@ -59,16 +59,27 @@ impl<A: Default> Accounts<A> {
     pub(crate) fn open(&self, name: &str) -> Arc<A> {
         let [first, ..] = &self.shards;
         let shard = self.shards.get(self.hasher.hash_one(name) as usize % self.shards.len()).unwrap_or(first);
-        let Table { accounts, busy } = &mut *shard.0.lock();
-        if let Some(account) = accounts.get(name) {
+        let mut table = shard.0.lock();
+        if let Some(account) = table.accounts.get(name) {
             return Arc::clone(account);
         }
         // Waiting until the table has doubled keeps the sweep's cost for each name constant.
-        if accounts.len() >= Self::KEPT + 2 * *busy {
-            accounts.retain(|_, account| Arc::strong_count(account) > 1);
-            *busy = accounts.len();
+        if table.accounts.len() >= Self::KEPT + 2 * table.busy {
+            table.sweep();
         }
-        Arc::clone(accounts.entry(name.into()).or_default())
+        Arc::clone(table.accounts.entry(name.into()).or_default())
+    }
+
+    /// Drops the accounts that nothing holds.
+    pub(super) fn forget_idle(&self) {
+        self.shards.iter().for_each(|shard| shard.0.lock().sweep());
+    }
+}
+
+impl<A> Table<A> {
+    fn sweep(&mut self) {
+        self.accounts.retain(|_, account| Arc::strong_count(account) > 1);
+        self.busy = self.accounts.len();
     }
 }
 

@@ -77,6 +77,11 @@ impl Budget {
         self.principals.are_idle()
     }
 
+    /// Drops the accounts of principals that have no call. Each is small, but keeps the allocator's page around it.
+    pub(crate) fn forget_idle_principals(&self) {
+        self.principals.forget_idle();
+    }
+
     /// The bytes that all leases hold.
     pub fn used(&self) -> usize {
         self.bytes.get()

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
-use futures_lite::future::poll_once;
 use gate_protocol::{Reason, Refusal};
 use http_body_util::BodyExt;
 use hyper::body::Body;
@@ -81,12 +80,8 @@ pub async fn read_body(
         }
         Ok(buffer.finish())
     };
-    let mut read = pin!(read);
-    // Most bodies have come with their headers, and need no clock.
-    if let Some(whole) = poll_once(&mut read).await {
-        return whole;
-    }
-    pingora_timeout::timeout(timeout, read).await.map_err(|_| BodyError::TimedOut)?
+    // This sets no timer unless the body has to be waited for.
+    tokio::time::timeout(timeout, read).await.map_err(|_| BodyError::TimedOut)?
 }
 
 /// Inflates gzip to at most `limit` bytes, so a compression bomb costs no more than a plain body.

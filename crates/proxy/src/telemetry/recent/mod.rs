@@ -12,8 +12,6 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use bytes::Bytes;
-
 use self::counts::{Seconds, Tally};
 use self::ring::Ring;
 pub(crate) use self::search::{Kept, Query};
@@ -90,13 +88,12 @@ impl Recent {
         self.seconds.add(pending.tally, since_epoch(now).as_secs());
 
         let end = last_lines(lines, MAX_ALLOWED_BATCH_BYTES);
-        self.allowed.push(self.batches, now, Bytes::copy_from_slice(end), end.len() == lines.len());
+        self.allowed.push(self.batches, now, end, end.len() == lines.len());
         while self.allowed.bytes() > MAX_ALLOWED_BYTES {
             self.allowed.pop();
         }
         for Refusals { reason, lines, is_complete } in pending.refusals {
-            let lines = lines.into_boxed_slice().into();
-            self.refusals.entry(reason).or_default().push(self.batches, now, lines, is_complete);
+            self.refusals.entry(reason).or_default().push(self.batches, now, &lines, is_complete);
         }
         while self.refusals.values().map(Ring::bytes).sum::<usize>() > MAX_REFUSAL_BYTES {
             self.refusals.values_mut().max_by_key(|ring| ring.bytes()).map(Ring::pop);

@@ -19,25 +19,35 @@ pub(super) struct Ring {
 #[derive(Clone)]
 pub(super) struct Chunk {
     pub(super) batch: u64,
-    pub(super) lines: Bytes,
+    /// Compressed, so that a flood does not leave the process larger for good.
+    packed: Bytes,
+    /// The length of the lines.
+    size: usize,
     time: SystemTime,
 }
 
+impl Chunk {
+    pub(super) fn lines(&self) -> Vec<u8> {
+        lz4_flex::decompress(&self.packed, self.size).unwrap_or_default()
+    }
+}
+
 impl Ring {
-    pub(super) fn push(&mut self, batch: u64, time: SystemTime, lines: Bytes, is_complete: bool) {
+    pub(super) fn push(&mut self, batch: u64, time: SystemTime, lines: &[u8], is_complete: bool) {
         if !is_complete {
             self.last_loss = Some(time);
         }
         if !lines.is_empty() {
             self.bytes += lines.len() + CHUNK_OVERHEAD;
-            self.chunks.push_back(Chunk { batch, lines, time });
+            let packed = Bytes::copy_from_slice(&lz4_flex::compress(lines));
+            self.chunks.push_back(Chunk { batch, packed, size: lines.len(), time });
         }
     }
 
     /// Forgets the oldest chunk.
     pub(super) fn pop(&mut self) {
         let Some(oldest) = self.chunks.pop_front() else { return };
-        self.bytes -= oldest.lines.len() + CHUNK_OVERHEAD;
+        self.bytes -= oldest.size + CHUNK_OVERHEAD;
         self.last_loss = self.last_loss.max(Some(oldest.time));
         if self.chunks.capacity() > 4 * self.chunks.len() {
             self.chunks.shrink_to(2 * self.chunks.len());

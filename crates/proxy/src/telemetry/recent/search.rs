@@ -86,7 +86,8 @@ impl Kept {
         for batch in self.chunks.chunk_by(|(one, _), (other, _)| one.batch == other.batch) {
             let mut found = Vec::new();
             for (chunk, allowed) in batch {
-                let lines = chunk.lines.rsplit(|byte| *byte == b'\n');
+                let lines = chunk.lines();
+                let lines = lines.rsplit(|byte| *byte == b'\n');
                 found.extend(lines.filter_map(|line| serde_json::from_slice(line).ok()).filter(|record| {
                     let decision = text(record, "decision").unwrap_or("allow");
                     (decision == "allow") == *allowed && wants(decision) && has_all(record, &words)
