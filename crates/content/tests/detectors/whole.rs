@@ -78,3 +78,20 @@ fn an_allowed_host_is_only_a_host() {
         assert!(AllowedHost::parse(text).is_err(), "{text}");
     }
 }
+
+#[test]
+fn detectors_that_share_what_they_learn_each_keep_their_own_hosts() {
+    let first = detectors(&[Builtin::Link]);
+    let second = first.allowing(&[AllowedHost::parse("no.test").unwrap()]);
+    let text = "See https://ok.test/a and https://no.test/a now";
+    for _ in 0..2 {
+        assert_eq!(
+            marked(text, &first.find(text, None)),
+            "See https://ok.test/a and «https://no.test/a» now"
+        );
+        assert_eq!(
+            marked(text, &second.find(text, None)),
+            "See «https://ok.test/a» and https://no.test/a now"
+        );
+    }
+}

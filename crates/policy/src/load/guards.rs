@@ -1,5 +1,6 @@
 //! Reads `guards`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use gate_content::guard::detect::{AllowedHost, Builtin, Detectors, Pattern};
@@ -14,12 +15,16 @@ use crate::guards::GuardEntry;
 use crate::rates::digest;
 use crate::scope::{Scoped, ScopedEntry};
 
+/// Guards that look for the same things share their detectors, which take milliseconds and megabytes to build.
+type Compiled = HashMap<(Vec<Builtin>, Vec<Pattern>), Result<Detectors, String>>;
+
 pub(super) fn read(defined: &Defined, sections: &[&Node]) -> Scoped<GuardEntry> {
     defined.check_names(sections, "guard");
+    let mut compiled = Compiled::new();
     let entries = sections.iter().map(|section| {
         let ScopedEntry { callers, agents, item: () } = defined.entry(section, |_| ());
         let entry = GuardEntry {
-            guard: Arc::new(read_guard(defined.reader, section)),
+            guard: Arc::new(read_guard(defined.reader, section, &mut compiled)),
             direction: [("request", Direction::Request), ("reply", Direction::Reply)]
                 .into_iter()
                 .find_map(|(word, direction)| section.says(guard::DIRECTION, word).then_some(direction)),
@@ -34,7 +39,7 @@ pub(super) fn read(defined: &Defined, sections: &[&Node]) -> Scoped<GuardEntry> 
     Scoped::new(entries.collect())
 }
 
-fn read_guard(reader: &Reader, section: &Node) -> Guard {
+fn read_guard(reader: &Reader, section: &Node, compiled: &mut Compiled) -> Guard {
     let builtins = section.strings(guard::DETECT);
     let mut builtins: Vec<_> = builtins.iter().filter_map(|name| Builtin::from_name(name)).collect();
     builtins.sort();
@@ -52,8 +57,11 @@ fn read_guard(reader: &Reader, section: &Node) -> Guard {
         .chain(patterns.iter().map(Pattern::name))
         .map(str::to_owned)
         .collect();
-    let compile =
-        || reader.ok(section, "cannot build this guard", Detectors::new(&builtins, &patterns, &hosts));
+    let compile = || {
+        let entry = compiled.entry((builtins.clone(), patterns.clone()));
+        let shared = entry.or_insert_with(|| Detectors::new(&builtins, &patterns, &[]));
+        reader.ok(section, "cannot build this guard", shared.as_ref()).map(|it| it.allowing(&hosts))
+    };
     let action = if section.says(guard::ACTION, "deny") { GuardAction::Deny } else { GuardAction::Mask };
     let sources = patterns
         .iter()

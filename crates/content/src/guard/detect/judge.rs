@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Builtin;
 use super::finds::Finds;
+use super::hosts::AllowedHost;
 use super::machine::Listener;
 use super::program::Program;
 use super::rule::Kind;
@@ -21,6 +22,7 @@ pub(super) enum Scope {
 /// Checks the values that the machine meets, and keeps those that count.
 pub(super) struct Judge<'a> {
     program: &'a Program,
+    hosts: &'a [AllowedHost],
     scope: Scope,
     pub(super) text: &'a str,
     /// The offset of `text` in the whole.
@@ -33,12 +35,13 @@ pub(super) struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub(super) fn new(
         program: &'a Program,
+        hosts: &'a [AllowedHost],
         scope: Scope,
         text: &'a str,
         origin: usize,
         finds: &'a mut Finds,
     ) -> Self {
-        Self { program, scope, text, origin, finds, has_lost_marks: false }
+        Self { program, hosts, scope, text, origin, finds, has_lost_marks: false }
     }
 
     pub(super) fn text(&self, range: Range<usize>) -> Option<&'a str> {
@@ -49,7 +52,7 @@ impl<'a> Judge<'a> {
 impl Listener for Judge<'_> {
     fn accepts(&mut self, rule: usize, range: Range<usize>) -> bool {
         let (rule, value) = (self.program.rules.get(rule), self.text(range));
-        rule.zip(value).is_some_and(|(rule, value)| rule.accepts(value, &self.program.hosts))
+        rule.zip(value).is_some_and(|(rule, value)| rule.accepts(value, self.hosts))
     }
 
     fn found(&mut self, rule: usize, range: Range<usize>) {

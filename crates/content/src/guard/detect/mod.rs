@@ -23,6 +23,7 @@ mod secrets;
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use gate_sanitize::Flow;
 use regex_automata::util::pool::Pool;
@@ -106,6 +107,13 @@ pub struct Find<'d> {
 
 /// Detectors that read a text together, in one pass.
 pub struct Detectors {
+    compiled: Arc<Compiled>,
+    /// Those that [`Builtin::Link`] allows.
+    hosts: Vec<AllowedHost>,
+}
+
+/// All that does not depend on the allowed hosts.
+struct Compiled {
     program: Program,
     patterns: Vec<Pattern>,
     has_link: bool,
@@ -118,12 +126,19 @@ impl Detectors {
         let builtin_rules =
             Builtin::ALL.into_iter().filter(|it| builtins.contains(it)).flat_map(Builtin::rules);
         let rules = builtin_rules.chain(patterns.iter().map(Pattern::rule)).collect();
-        Ok(Self {
-            program: Program::new(rules, hosts.to_vec())?,
+        let compiled = Compiled {
+            program: Program::new(rules)?,
             patterns: patterns.to_vec(),
             has_link: builtins.contains(&Builtin::Link),
             caches: Pool::new(Cache::default),
-        })
+        };
+        Ok(Self { compiled: Arc::new(compiled), hosts: hosts.to_vec() })
+    }
+
+    /// The same detectors with other `hosts`. The two share what was compiled, and what they learn.
+    #[must_use]
+    pub fn allowing(&self, hosts: &[AllowedHost]) -> Self {
+        Self { compiled: Arc::clone(&self.compiled), hosts: hosts.to_vec() }
     }
 
     /// The finds in a whole text. `key` is that of the JSON member which it is in, and may name bare digits.
@@ -138,7 +153,7 @@ impl Detectors {
 
     /// The kind of a JSON number, if it is of a kind that its key names.
     pub fn find_in_number(&self, number: &str, key: &str) -> Option<&str> {
-        let mut patterns = self.patterns.iter().filter(|pattern| pattern.is_named_by(key));
+        let mut patterns = self.compiled.patterns.iter().filter(|pattern| pattern.is_named_by(key));
         let found =
             |pattern: &&Pattern| self.find(number, None).iter().any(|find| find.kind == pattern.name());
         let is_long = number.bytes().take_while(u8::is_ascii_digit).count() >= FEWEST_DIGITS;
@@ -151,7 +166,7 @@ impl Detectors {
     pub fn allows_url(&self, url: &str) -> bool {
         // As an attribute's value, it is read as a browser would read it.
         let as_attribute = || format!("<a href=\"{}\">", url.replace('"', "%22"));
-        !self.has_link || self.find_in(&as_attribute(), None, Scope::Links).is_empty()
+        !self.compiled.has_link || self.find_in(&as_attribute(), None, Scope::Links).is_empty()
     }
 
     /// Reads the next piece of a run, which lies at offset `at`. Adds the finds that are now certain, and gives the offset
@@ -166,17 +181,20 @@ impl Detectors {
         flow: Flow,
         finds: &mut Vec<Find<'d>>,
     ) -> usize {
-        let reader = Reader { program: &self.program, cache: &mut self.caches.get(), scope: Scope::All };
-        reader.read(progress, text, at, flow, finds)
+        self.reader(&mut self.compiled.caches.get(), Scope::All).read(progress, text, at, flow, finds)
     }
 
     fn find_in(&self, text: &str, key: Option<&str>, scope: Scope) -> Vec<Find<'_>> {
-        Reader { program: &self.program, cache: &mut self.caches.get(), scope }.read_whole(text, key)
+        self.reader(&mut self.compiled.caches.get(), scope).read_whole(text, key)
+    }
+
+    fn reader<'c>(&self, cache: &'c mut Cache, scope: Scope) -> Reader<'_, 'c> {
+        Reader { program: &self.compiled.program, hosts: &self.hosts, cache, scope }
     }
 }
 
 impl fmt::Debug for Detectors {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Detectors").field("patterns", &self.patterns).finish_non_exhaustive()
+        f.debug_struct("Detectors").field("patterns", &self.compiled.patterns).finish_non_exhaustive()
     }
 }

@@ -10,7 +10,7 @@ const MAX_MATCH: usize = 1024;
 const MAX_NAME: usize = 64;
 
 /// A regular expression whose matches are short, and its name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
     name: String,
     source: String,
@@ -48,7 +48,7 @@ impl Pattern {
             _ => {}
         }
         let pattern = Self { name: name.into(), source: source.into() };
-        Program::new(vec![pattern.rule()], Vec::new())?;
+        Program::new(vec![pattern.rule()])?;
         Ok(pattern)
     }
 

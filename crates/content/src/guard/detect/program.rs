@@ -7,7 +7,6 @@ use regex_automata::util::primitives::StateID;
 use regex_syntax::ParserBuilder;
 
 use super::before::Place;
-use super::hosts::AllowedHost;
 use super::rule::{Kind, Rule};
 
 /// The most memory that the automaton may take. All the built-in rules need less than a quarter of it.
@@ -15,7 +14,6 @@ const MAX_SIZE: usize = 8 << 20;
 
 pub(super) struct Program {
     pub(super) rules: Vec<Rule>,
-    pub(super) hosts: Vec<AllowedHost>,
     /// Tells this automaton from another, whose states have other numbers.
     pub(super) fingerprint: u64,
     nfa: NFA,
@@ -35,7 +33,7 @@ pub(super) enum Mark {
 }
 
 impl Program {
-    pub(super) fn new(rules: Vec<Rule>, hosts: Vec<AllowedHost>) -> Result<Self, String> {
+    pub(super) fn new(rules: Vec<Rule>) -> Result<Self, String> {
         let parse = |rule: &Rule| {
             let is_text = matches!(rule.kind, Kind::Pattern(_));
             let regex = if is_text { rule.regex.clone() } else { number_groups(&rule.regex) };
@@ -51,7 +49,7 @@ impl Program {
         let hasher = foldhash::quality::FixedState::default();
         let fingerprint = hasher.hash_one((env!("CARGO_PKG_VERSION"), sources, nfa.states().len()));
         let (marks, starts) = (marks(&nfa, &rules), starts(&nfa, &rules));
-        Ok(Self { rules, hosts, fingerprint, nfa, marks, starts })
+        Ok(Self { rules, fingerprint, nfa, marks, starts })
     }
 
     pub(super) fn states(&self) -> &[State] {

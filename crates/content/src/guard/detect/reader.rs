@@ -9,6 +9,7 @@ use super::Find;
 use super::before::Before;
 use super::filter::Filter;
 use super::finds::Finds;
+use super::hosts::AllowedHost;
 use super::judge::{Judge, Scope};
 use super::machine::{Listener, Machine, Scratch, Thread};
 use super::markup::MARKS_LOST;
@@ -72,6 +73,7 @@ pub(super) struct Cache {
 
 pub(super) struct Reader<'d, 'c> {
     pub(super) program: &'d Program,
+    pub(super) hosts: &'d [AllowedHost],
     pub(super) cache: &'c mut Cache,
     pub(super) scope: Scope,
 }
@@ -80,7 +82,7 @@ impl<'d> Reader<'d, '_> {
     pub(super) fn read_whole(mut self, text: &str, key: Option<&str>) -> Vec<Find<'d>> {
         let mut machine = key.map(|key| self.after_key(key)).unwrap_or_default();
         let (mut waiting, mut finds) = (Finds::default(), Vec::new());
-        let mut judge = Judge::new(self.program, self.scope, text, 0, &mut waiting);
+        let mut judge = Judge::new(self.program, self.hosts, self.scope, text, 0, &mut waiting);
         self.advance(&mut machine, Flow::End, &mut judge);
         waiting.give(text.len(), self.program, &mut finds);
         finds
@@ -103,7 +105,7 @@ impl<'d> Reader<'d, '_> {
             progress.text.push_str(piece);
         }
         let text = if is_joined { &progress.text } else { piece };
-        let mut judge = Judge::new(self.program, self.scope, text, origin, &mut progress.finds);
+        let mut judge = Judge::new(self.program, self.hosts, self.scope, text, origin, &mut progress.finds);
         let machine = &mut progress.machine;
         self.advance(machine, flow, &mut judge);
         if flow == Flow::Pause {
@@ -177,7 +179,7 @@ impl<'d> Reader<'d, '_> {
         );
         text.push_str("\": ");
         let (mut machine, finds) = (Machine::default(), &mut Finds::default());
-        let mut judge = Judge::new(self.program, Scope::All, &text, 0, finds);
+        let mut judge = Judge::new(self.program, self.hosts, Scope::All, &text, 0, finds);
         self.advance(&mut machine, Flow::Pause, &mut judge);
         self.cache.key = text;
         machine.threads.retain(|thread| thread.value.is_none());

@@ -21,6 +21,7 @@ const ALPHABETS: [(&str, &str); 5] = [
 ];
 /// What stands between a name and its value, in a file of settings, JSON or prose.
 const AFTER_NAME: &str = r#"(?: is)?[\s"'`:=>*\\]+"#;
+const UNLESS_PRESIGNED: &str = "<unless-presigned>";
 /// What follows the id of an AWS key in a presigned URL: the year of its scope, or the next parameter.
 const IN_PRESIGNED_URL: [&str; 4] = ["%2F20", "/20", "&Signature=", "&Expires="];
 
@@ -42,7 +43,9 @@ fn shapes() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 /// The regular expression that a shape abbreviates.
 fn expand(shape: &str) -> String {
-    ALPHABETS.iter().fold(shape.into(), |shape, (name, class)| shape.replace(name, class))
+    ALPHABETS
+        .iter()
+        .fold(shape.replace(UNLESS_PRESIGNED, ""), |shape, (name, class)| shape.replace(name, class))
 }
 
 /// Inside a word, the letters of a key's prefix are only context. Otherwise a stream would hold back the end of most words.
@@ -63,6 +66,7 @@ fn key(shape: &str) -> Vec<Rule> {
 }
 
 fn key_after(place: Place, context: &str, shape: &str) -> Rule {
+    let after = if shape.ends_with(UNLESS_PRESIGNED) { not_before(&IN_PRESIGNED_URL) } else { String::new() };
     let shape = expand(shape);
     // A key of open length is a find once it is long enough, and then grows.
     let open = shape
@@ -73,9 +77,7 @@ fn key_after(place: Place, context: &str, shape: &str) -> Rule {
             format!(r"{context}(?<find>{start}}})(\.?{})*", alphabet.replace('.', ""))
         }
         Some((start, alphabet)) => format!("{context}(?<find>{start}}})({alphabet})*"),
-        // A presigned URL shows the key's id on purpose, and is of no use without it.
-        None if shape.contains("AKIA") => format!("(?<find>{shape}{END}){}", not_before(&IN_PRESIGNED_URL)),
-        None => format!("{context}(?<find>{shape}{END})"),
+        None => format!("{context}(?<find>{shape}{END}){after}"),
     };
     Rule::new(Secret, place, regex).check(is_no_example).begun(at_least::<12>)
 }
