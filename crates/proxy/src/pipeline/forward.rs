@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
 use super::agent_client::{AgentClient, SendError};
 use super::reply::{
-    Checked, Delivery, EventStream, Replies, ReplyError, StreamState, TaskIndex, Wait, first_runs, list,
+    Checked, EventStream, Replies, ReplyError, ReplyPath, StreamState, TaskIndex, Wait, first_runs, list,
 };
 use super::request::{Job, Outbound, OutboundCall};
 use super::response::{self, Body};
@@ -108,11 +108,11 @@ async fn relay(
 
 fn replies_to(call: OutboundCall, response: &AgentResponse, runs: Runs) -> Box<Replies> {
     let index = if call.sends() { TaskIndex::of_send(call.slot, &call.ids) } else { TaskIndex::default() };
-    let delivery = match call.translator.agent.method.is_some_and(Method::streams) {
-        true => Delivery::Events(StreamState::of_stream(call.ids.task().is_some(), runs)),
-        false => Delivery::Answer(call.permit),
+    let path = match call.translator.agent.method.is_some_and(Method::streams) {
+        true => ReplyPath::Events(StreamState::of_stream(call.ids.task().is_some(), runs)),
+        false => ReplyPath::Answer(call.permit),
     };
-    Replies::new(call.client, call.translator, *call.ids, index, delivery, response.origin(), call.change)
+    Replies::new(call.client, call.translator, *call.ids, index, path, response.origin(), call.change)
 }
 
 async fn answer_from_index(

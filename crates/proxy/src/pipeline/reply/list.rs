@@ -11,9 +11,9 @@ use gate_state::{Cursor, Entry, Key};
 use tokio::time::{Instant, timeout_at};
 
 use super::checks::{Checked, Replies};
-use super::delivery::Delivery;
 use super::error::ReplyError;
 use super::index::TaskIndex;
+use super::path::ReplyPath;
 use crate::agents::response::AgentResponse;
 use crate::gateway::store::unavailable;
 use crate::net::budget::Lease;
@@ -228,13 +228,13 @@ impl List<'_> {
         let is_held = ids.is_held_by(response.replica);
         // A 0.3 agent reads a length of zero as no limit.
         let with_history = self.query.history_length != Some(0);
-        let delivery = Delivery::Listed { with_artifacts: self.query.include_artifacts, with_history };
+        let path = ReplyPath::Listed { with_artifacts: self.query.include_artifacts, with_history };
         let mut replies = Replies::new(
             self.client.clone(),
             self.translator.of_listed(format),
             ids,
             TaskIndex::default(),
-            delivery,
+            path,
             response.origin(),
             None,
         );

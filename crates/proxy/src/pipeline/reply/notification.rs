@@ -13,9 +13,9 @@ use http::Request;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::checks::Replies;
-use super::delivery::Delivery;
 use super::error::ReplyError;
 use super::index::TaskIndex;
+use super::path::ReplyPath;
 use super::stream_state::{MAX_MESSAGE_WAIT, StreamState};
 use crate::gateway::snapshot::Snapshot;
 use crate::gateway::store::unavailable;
@@ -118,7 +118,7 @@ impl Inbox {
             Translator::of_notification(format.clone(), version),
             ids,
             TaskIndex::default(),
-            Delivery::Events(state),
+            ReplyPath::Events(state),
             origin,
             None,
         )
@@ -133,12 +133,12 @@ impl Inbox {
         record.events = output.len() as u64;
         let (phase, id, task) =
             (replies.index.phase(), self.stored.id, replies.ids.task().map(str::to_owned));
-        let (stream, waits) = match &mut replies.delivery {
-            Delivery::Events(state) => {
+        let (stream, waits) = match &mut replies.path {
+            ReplyPath::Events(state) => {
                 let waits = state.runs.has_waiting_message() || replies.scanning.waiting_since.is_some();
                 (state.store(&self.client.snapshot.secrets, id)?, waits)
             }
-            Delivery::Answer(_) | Delivery::Listed { .. } => Default::default(),
+            ReplyPath::Answer(_) | ReplyPath::Listed { .. } => Default::default(),
         };
         let a2a_json =
             self.a2a_json && replies.translator.caller().dialect == replies.translator.agent.dialect;

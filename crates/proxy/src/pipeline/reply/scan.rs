@@ -10,7 +10,7 @@ use gate_sanitize::{Cleaner, Profile};
 use tokio::time::Instant;
 
 use super::catch_up;
-use super::delivery::Delivery;
+use super::path::ReplyPath;
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::scanners::{Panel, Report};
@@ -49,10 +49,9 @@ impl<'a> Scan<'a> {
         format: &'a ReplyFormat,
         text: &'a mut TextChecks,
         scanning: &'a mut Scanning,
-        delivery: &'a mut Delivery,
+        path: &'a mut ReplyPath,
     ) -> Option<Self> {
-        let (panel, state) =
-            (client.scanners(Direction::Reply), delivery.state().map(|it| &mut it.sentences));
+        let (panel, state) = (client.scanners(Direction::Reply), path.state().map(|it| &mut it.sentences));
         let is_needed = panel.is_some() || state.as_ref().is_some_and(|sentences| sentences.is_some());
         is_needed.then_some(Self { client, format, text, scanning, panel, state })
     }

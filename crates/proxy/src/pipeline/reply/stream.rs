@@ -16,8 +16,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::arrivals::Arrivals;
 use super::checks::Replies;
-use super::delivery::Delivery;
 use super::error::ReplyError;
+use super::path::ReplyPath;
 use super::source::Source;
 use super::stream_state::MAX_MESSAGE_WAIT;
 use crate::agents::response::AgentResponse;
@@ -178,7 +178,7 @@ impl EventStream {
 
     /// Makes the lease cover just what the stream holds.
     fn charge(&mut self) -> Result<(), Refusal> {
-        let Delivery::Events(state) = &self.replies.delivery else { return Ok(()) };
+        let ReplyPath::Events(state) = &self.replies.path else { return Ok(()) };
         self.arrivals.update(state.runs.waiting_messages(), self.heard);
         let held = state.size(self.replies.client.limits())? + self.source.held() + self.replies.passed().1;
         self.lease.resize(held)
@@ -213,10 +213,10 @@ impl EventStream {
 
     /// Goes on under a new policy, and so under its contracts, if that still allows the call. It keeps its guards.
     pub(crate) fn reauthorize(&mut self, snapshot: Arc<Snapshot>) -> Result<(), Refusal> {
-        let Replies { client, ids, translator, delivery, .. } = &mut *self.replies;
+        let Replies { client, ids, translator, path, .. } = &mut *self.replies;
         *client = reauthorize(client, ids, translator.agent.method, snapshot)?;
         // It was read under the old limits.
-        delivery.state().into_iter().for_each(|state| state.template = None);
+        path.state().into_iter().for_each(|state| state.template = None);
         // A new guard has not read the text so far, and would let through the rest of a find that began there.
         let guards = client.guards(Direction::Reply);
         guards.added_since(self.replies.guards()).map_or(Ok(()), |guard| {

@@ -7,9 +7,9 @@ use gate_sanitize::Counts;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::checks::{Checked, Replies};
-use super::delivery::Delivery;
 use super::error::ReplyError;
 use super::index::TaskIndex;
+use super::path::ReplyPath;
 use crate::net::budget::Lease;
 use crate::telemetry::Record;
 
@@ -79,8 +79,8 @@ impl Wait {
         sent: &Replies,
         lease: &mut Lease,
     ) -> Result<(Box<Replies>, Result<(), ReplyError>), ReplyError> {
-        let Replies { client, translator, ids, delivery, .. } = sent;
-        let (Some(task), Delivery::Answer(permit)) = (ids.task(), delivery) else {
+        let Replies { client, translator, ids, path, .. } = sent;
+        let (Some(task), ReplyPath::Answer(permit)) = (ids.task(), path) else {
             return Err(Reason::InvalidReply.because("the reply names no task").into());
         };
         sleep(pause).await;
@@ -92,7 +92,7 @@ impl Wait {
             translator.of_polled(format),
             ids.clone(),
             TaskIndex::default(),
-            Delivery::Answer(permit.clone()),
+            ReplyPath::Answer(permit.clone()),
             response.origin(),
             None,
         );

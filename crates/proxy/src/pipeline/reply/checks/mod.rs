@@ -18,9 +18,9 @@ use gate_sanitize::Cleaner;
 
 pub use self::checked::Checked;
 use super::catch_up;
-use super::delivery::Delivery;
 use super::error::{CheckedError, ReplyError};
 use super::index::TaskIndex;
+use super::path::ReplyPath;
 use super::scan::{Release, Scan, Scanning};
 use super::tally::Tally;
 use crate::agents::response::{AgentResponse, UnaryBody};
@@ -37,7 +37,7 @@ pub(in crate::pipeline) struct Replies {
     pub(in crate::pipeline) translator: Translator,
     pub(super) ids: Ids,
     pub(super) index: TaskIndex,
-    pub(super) delivery: Delivery,
+    pub(super) path: ReplyPath,
     /// The replica that answers, if the replies come from a call.
     replica: Option<ReplicaTag>,
     /// A change of webhooks that waits for the agent to accept it.
@@ -58,7 +58,7 @@ impl Replies {
         translator: Translator,
         mut ids: Ids,
         index: TaskIndex,
-        delivery: Delivery,
+        path: ReplyPath,
         (replica, secrets): (Option<ReplicaTag>, OwnSecrets),
         change: Option<Box<WebhookChange>>,
     ) -> Box<Self> {
@@ -71,7 +71,7 @@ impl Replies {
             translator,
             ids,
             index,
-            delivery,
+            path,
             replica,
             change,
             text,
@@ -120,7 +120,7 @@ impl Replies {
         match self.translator.agent.method {
             Some(Method::Send | Method::Stream | Method::Subscribe | Method::Get | Method::Cancel) => {
                 let reply = &mut envelope.into_reply()?;
-                if let Some(state) = self.delivery.state() {
+                if let Some(state) = self.path.state() {
                     state.template = EventTemplate::of(reply).or(state.template.take());
                 }
                 Ok(self.check_item(reply, lease).await?)
@@ -130,7 +130,7 @@ impl Replies {
     }
 
     fn read_by_template<'j>(&mut self, json: &'j [u8]) -> Option<Reply<'j>> {
-        self.delivery.state()?.template.as_ref()?.read(json, &self.client.limits().json())
+        self.path.state()?.template.as_ref()?.read(json, &self.client.limits().json())
     }
 
     /// Every check on a task, a message or an event, in order.
@@ -160,13 +160,13 @@ impl Replies {
     fn check_text(&mut self, reply: &mut Reply<'_>, released: &mut Vec<Vec<u8>>) -> Result<Verdict, Refusal> {
         let exposure = self.client.caller.exposure(&self.client.agent);
         if self.text.guards.enforces() {
-            let is_unwanted = matches!(self.delivery, Delivery::Listed { with_history: false, .. });
+            let is_unwanted = matches!(self.path, ReplyPath::Listed { with_history: false, .. });
             let length = if exposure.history && !is_unwanted { self.client.history_length } else { Some(0) };
             self.text.cut_history(reply, length);
         }
-        self.delivery.hide_unwanted(reply);
+        self.path.hide_unwanted(reply);
         validation(&self.client, &mut self.text, &mut self.notes).hide(reply, exposure);
-        let Delivery::Events(state) = &mut self.delivery else {
+        let ReplyPath::Events(state) = &mut self.path else {
             return self.text.whole(reply).map(|()| Verdict::Relay);
         };
         state.runs.read(reply, &self.translator.agent, &mut self.text, released)
@@ -181,8 +181,8 @@ impl Replies {
     }
 
     fn scanners(&mut self) -> Option<Scan<'_>> {
-        let Self { client, translator, text, scanning, delivery, .. } = self;
-        Scan::new(client, &translator.agent, text, scanning, delivery)
+        let Self { client, translator, text, scanning, path, .. } = self;
+        Scan::new(client, &translator.agent, text, scanning, path)
     }
 
     /// Applies the contracts, puts in the caller's ids, and writes the result in its dialect.
@@ -193,15 +193,15 @@ impl Replies {
             let mut names = reply.item.artifacts.iter().filter_map(|artifact| artifact.name);
             names.try_for_each(|name| self.text.secrets.check(reply.doc.text(name).as_bytes()))?;
         }
-        let earlier = self.delivery.state().map(|state| &mut state.assemblies);
+        let earlier = self.path.state().map(|state| &mut state.assemblies);
         let verdict = validation(&self.client, &mut self.text, &mut self.notes).reply(reply, earlier)?;
         self.ids.show(self.client.sealer(), reply);
-        match (verdict, &self.delivery) {
-            (Verdict::Withhold, Delivery::Events(_)) => Ok(()),
+        match (verdict, &self.path) {
+            (Verdict::Withhold, ReplyPath::Events(_)) => Ok(()),
             (Verdict::Withhold, _) => Err(Reason::ReplyContract
                 .because("nothing of the direct message may be relayed")
                 .by("artifacts")),
-            (Verdict::Relay, Delivery::Listed { .. }) => {
+            (Verdict::Relay, ReplyPath::Listed { .. }) => {
                 self.translator.listed(reply).and_then(|json| self.approve(json))
             }
             (Verdict::Relay, _) => {
@@ -243,10 +243,10 @@ impl Replies {
     /// Finishes the task's artifacts, before the caller is told that it is in `state`.
     async fn complete_artifacts(&mut self, task_state: TaskState, lease: &mut Lease) -> Result<(), Refusal> {
         self.release_sentences(Sentences::release_artifacts).await?;
-        let Delivery::Events(state) = &self.delivery else { return Ok(()) };
+        let ReplyPath::Events(state) = &self.path else { return Ok(()) };
         self.pass_released(catch_up::closing_events(state, &self.translator.agent, &self.ids, task_state))
             .await?;
-        let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
+        let ReplyPath::Events(state) = &mut self.path else { return Ok(()) };
         let is_untrue =
             task_state == TaskState::Completed && state.pushed.as_ref().is_some_and(Tally::has_a_gap);
         let (client, format) = (&self.client, &self.translator.agent);
@@ -272,7 +272,7 @@ impl Replies {
     }
 
     fn tally(&mut self) -> Option<&mut Tally> {
-        self.delivery.state()?.pushed.as_mut()
+        self.path.state()?.pushed.as_mut()
     }
 
     /// Notes that a notification was refused. If it paused or ended the task, its receiver must not go on waiting.
@@ -308,7 +308,7 @@ impl Replies {
         &mut self,
         release: impl FnOnce(&mut Runs, &ReplyFormat, &mut TextChecks) -> Result<Vec<Vec<u8>>, Refusal>,
     ) -> Result<(), Refusal> {
-        let Delivery::Events(state) = &mut self.delivery else { return Ok(()) };
+        let ReplyPath::Events(state) = &mut self.path else { return Ok(()) };
         let released = release(&mut state.runs, &self.translator.agent, &mut self.text)?;
         Box::pin(self.pass_released(released)).await
     }
@@ -361,7 +361,7 @@ impl Replies {
         self.translator.audit(record);
         std::mem::take(&mut self.scanning.report).audit(record);
         record.detail = self.left_out.take().or(record.detail.take());
-        if !matches!(self.delivery, Delivery::Listed { .. }) {
+        if !matches!(self.path, ReplyPath::Listed { .. }) {
             let [task, context] =
                 [&self.ids.mapped.task, &self.ids.mapped.context].map(|id| Some(&*id.as_ref()?.public));
             record.note_ids(task, context);

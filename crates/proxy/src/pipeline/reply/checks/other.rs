@@ -6,8 +6,8 @@ use gate_protocol::{Envelope, MappedIds, Method, Refusal, ReplyFormat, TaskPage}
 use super::{Checked, Replies};
 use crate::net::budget::Lease;
 use crate::pipeline::reply::catch_up;
-use crate::pipeline::reply::delivery::Delivery;
 use crate::pipeline::reply::list::fails_a_list;
+use crate::pipeline::reply::path::ReplyPath;
 
 /// Checks an answer that was parsed from `json`.
 pub(super) async fn check(
@@ -17,9 +17,9 @@ pub(super) async fn check(
     lease: &mut Lease,
 ) -> Result<(), Refusal> {
     let (client, cleaner) = (&replies.client, &mut replies.text.cleaner);
-    match (replies.translator.agent.method, &replies.delivery, &mut replies.change) {
+    match (replies.translator.agent.method, &replies.path, &mut replies.change) {
         (Some(Method::List), ..) => check_page(replies, envelope.into_page()?, lease).await,
-        (Some(Method::ExtendedCard), Delivery::Answer(permit), _) => {
+        (Some(Method::ExtendedCard), ReplyPath::Answer(permit), _) => {
             let (cards, source, format) =
                 (client.snapshot.cards(), envelope.into_json()?, replies.translator.caller());
             let card =
@@ -55,8 +55,8 @@ async fn check_page(replies: &mut Replies, mut page: TaskPage, lease: &mut Lease
         let checked = async {
             let reply = &mut catch_up::parse(&replies.client, &bare, &json)?;
             // The agent has already left out artifacts that were not asked for.
-            replies.delivery =
-                Delivery::Listed { with_artifacts: !reply.item.artifacts.is_empty(), with_history: true };
+            replies.path =
+                ReplyPath::Listed { with_artifacts: !reply.item.artifacts.is_empty(), with_history: true };
             replies.check_item(reply, lease).await
         };
         match checked.await {

@@ -6,7 +6,7 @@ use gate_protocol::Reply;
 use super::stream_state::StreamState;
 
 /// How the replies to one call reach the caller.
-pub(in crate::pipeline) enum Delivery {
+pub(in crate::pipeline) enum ReplyPath {
     /// As its one answer. An extended card shows only what the permit allows.
     Answer(Permit),
     /// As one task of a list.
@@ -15,7 +15,7 @@ pub(in crate::pipeline) enum Delivery {
     Events(StreamState),
 }
 
-impl Delivery {
+impl ReplyPath {
     /// What is remembered between events, if there are events.
     pub(super) fn state(&mut self) -> Option<&mut StreamState> {
         match self {
