@@ -90,10 +90,13 @@ impl Counts {
         Class::ALL.into_iter().zip(self.0).filter(|&(_, count)| count > 0)
     }
 
-    pub(crate) fn record(&mut self, c: char) {
-        if let Some(count) = self.0.get_mut(Class::of(c).unwrap_or(Class::Other) as usize) {
+    /// Counts `c`, and gives its class if it is hidden.
+    pub(crate) fn record(&mut self, c: char) -> Option<Class> {
+        let class = Class::of(c);
+        if let Some(count) = self.0.get_mut(class.unwrap_or(Class::Other) as usize) {
             *count += 1;
         }
+        class
     }
 }
 

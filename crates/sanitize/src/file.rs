@@ -71,7 +71,7 @@ pub fn check_other_file(cleaner: &mut Cleaner, text: &str) -> Result<(), Rejecte
         }
         rest.chars().next().filter(|&c| matches!(c, '\u{202D}' | '\u{202E}') || (is_tag(c) && at >= flag_end))
     });
-    stray.inspect(|&c| cleaner.counts.record(c)).map_or(Ok(()), |_| Err(Rejected::HiddenInFile))
+    stray.inspect(|&c| _ = cleaner.counts.record(c)).map_or(Ok(()), |_| Err(Rejected::HiddenInFile))
 }
 
 fn clean_encoded(

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::class::{Counts, is_hidden};
+use crate::class::Counts;
 use crate::profile::{Profile, Rejected};
 use crate::tail::Edit;
 
@@ -32,13 +32,13 @@ impl<'a> Removals<'a> {
 
     /// Deletes a hidden character, or puts U+FFFD in place of a visible one.
     pub(crate) fn remove(&mut self, Candidate { c, start, end }: Candidate) {
-        self.counts.record(c);
+        let class = self.counts.record(c);
         if self.profile == Profile::Reject {
             self.outcome = Err(Rejected::Hidden);
         } else if start == RELEASED {
             self.outcome = Err(Rejected::CutEscape);
         } else {
-            let with = if is_hidden(c) { "" } else { "\u{FFFD}" };
+            let with = if class.is_some() { "" } else { "\u{FFFD}" };
             self.edits.push(Edit { range: start..end, with: with.into() });
         }
     }

@@ -169,7 +169,7 @@ impl Seam {
             Profile::Strip | Profile::Reject => self.sweep.hidden(candidate, removals),
         }
         self.limit_wait(candidate.end, removals);
-        if is_hidden(candidate.c) {
+        if removals.profile != Profile::Strict || is_hidden(candidate.c) {
             return Ok(());
         }
         self.visible(Visible { text: "\u{FFFD}", start: candidate.start, end: candidate.end }, removals)

@@ -53,8 +53,7 @@ def _features(scanner: Agent) -> dict[str, Json]:
 def _case(rig: Rig, binding: str, store: str, feature: str, changes: Json) -> Case:
     load, translates = _BINDINGS[binding](), feature == _TRANSLATED
     if translates:
-        older = dialects.in_0_3(loads.small()) if binding == "JSON-RPC" else dialects.rest_0_3()
-        load = replace(older, request=load.request)
+        load = replace(dialects.in_0_3(loads.small()), request=load.request)
     agent = load.agent(rig)
     entry = {"grpc_url": f"http://127.0.0.1:{agent.grpc_port}", "translate": translates}
     state = stores.redis(rig) if store == "Redis" else {}

@@ -1,4 +1,4 @@
-"""Other scripts, hidden characters, deep and wide JSON, long histories and 10 MiB bodies; whether cost is linear in size."""
+"""Other scripts, hidden characters, deep and wide JSON, long histories and 10 MiB bodies; whether cost is linear."""
 
 import base64
 import json
@@ -84,7 +84,9 @@ def _histories(rig: Rig) -> Table:
     cpu = {key: sample.cpu_us for key, sample in medians(rig, cases).items()}
     pairs = {name: [cpu[name, length] for length in lengths] for name in policies}
     rows: list[list[Cell]] = [[name, short, long, long / short] for name, (short, long) in pairs.items()]
-    return Table("A get of a long history", ["With", *(f"CPU µs, {length:,} messages" for length in lengths), "Ratio"], rows)
+    return Table(
+        "A get of a long history", ["With", *(f"CPU µs, {length:,} messages" for length in lengths), "Ratio"], rows
+    )
 
 
 def _get(rig: Rig, length: int, changes: Json) -> Case:
@@ -96,7 +98,9 @@ def _get(rig: Rig, length: int, changes: Json) -> Case:
     gateway = Gateway(rig, agent, changes | {"agents": {"invoices": {"expose": ["history"]}}})
     alice = rig.issuer.bearer()
     sealed = json.loads(dialects.rest().request.showing(alice).ask(gateway))["task"]["id"]
-    return steady(rig, gateway, replace(tasks.get(sealed), marker=b"messageId", repeats=length).showing(alice), connections=4)
+    return steady(
+        rig, gateway, replace(tasks.get(sealed), marker=b"messageId", repeats=length).showing(alice), connections=4
+    )
 
 
 def _huge(rig: Rig) -> Table:
