@@ -1,6 +1,6 @@
 //! Which connections the main port takes and keeps.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 
 use rustls::{ClientConnection, HandshakeKind, StreamOwned};
@@ -81,4 +81,62 @@ fn a_resumed_session_may_send_no_early_data() {
         stream.read_exact(&mut [0; 8]).unwrap();
         assert_eq!(stream.conn.handshake_kind(), Some(kind));
     }
+}
+
+/// Reads one response, and gives its head in lower case.
+fn next_head(socket: &mut impl BufRead) -> String {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        assert_ne!(socket.read_line(&mut head).unwrap(), 0, "closed without notice after {head:?}");
+    }
+    let head = head.to_lowercase();
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+    socket.read_exact(&mut vec![0; length.parse().unwrap()]).unwrap();
+    head
+}
+
+#[test]
+fn a_refusal_that_overtakes_its_body_keeps_the_connection_or_says_that_it_will_not() {
+    let gate = Gate::start(json!({}));
+    let body = rpc("SendMessage", hello_with(json!({})));
+    let head = |start: &str| format!("{start}A2A-Version: 1.0\r\nContent-Length: {}\r\n\r\n", body.len());
+    let allowed = head(&request_head("alice")) + &body;
+    let mut answered = 0;
+    for (path, status) in [("/agents/agent".into(), 401), (format!("/relay/a2awh_{}", "A".repeat(43)), 404)] {
+        let mut socket = BufReader::new(gate.connect());
+        let refused = head(&format!("POST {path} HTTP/1.1\r\nHost: a\r\n"));
+        socket.get_mut().write_all(refused.as_bytes()).unwrap();
+        gate.audited(json!({ "status": status }));
+        socket.get_mut().write_all(body.as_bytes()).unwrap();
+        let refusal = next_head(&mut socket);
+        assert_has(&refusal, &format!("http/1.1 {status}"));
+        assert_eq!(gate.agent.count(), answered);
+        // On a busy machine the body may have come too late.
+        if refusal.contains("connection: close") {
+            socket = BufReader::new(gate.connect());
+        }
+        socket.get_mut().write_all(allowed.as_bytes()).unwrap();
+        assert_has(next_head(&mut socket), "http/1.1 200");
+        answered += 1;
+    }
+}
+
+#[test]
+fn only_a_body_that_is_large_unsent_or_missing_costs_a_refused_caller_its_connection() {
+    let gate = Gate::start(json!({}));
+    for (rest, closes) in [
+        ("Content-Length: 2\r\n\r\n{}", false),
+        ("Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n", false),
+        ("Content-Length: 2\r\n\r\n{", true),
+        ("Content-Length: 1000000\r\n\r\n", true),
+        ("Expect: 100-continue\r\nContent-Length: 2\r\n\r\n", true),
+    ] {
+        let mut socket = BufReader::new(gate.connect());
+        socket.get_mut().write_all((request_head("nobody") + rest).as_bytes()).unwrap();
+        let head = next_head(&mut socket);
+        assert!(head.starts_with("http/1.1 401"), "{head}");
+        assert_eq!(head.contains("connection: close"), closes, "{rest}");
+    }
+    assert_eq!(gate.agent.count(), 0);
+    gate.alice().hello().ok();
 }

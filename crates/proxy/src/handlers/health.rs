@@ -40,7 +40,7 @@ impl Check {
         }
     }
 
-    pub(super) async fn answer(self, gateway: &Gateway, body: Incoming) -> Response<Body> {
+    pub(super) async fn answer(self, gateway: &Gateway, body: &mut Incoming) -> Response<Body> {
         match (self, gateway.unready()) {
             (Self::Alive, _) | (Self::Ready, None) => response::empty(StatusCode::OK),
             (Self::Ready, Some(_)) => response::empty(StatusCode::SERVICE_UNAVAILABLE),

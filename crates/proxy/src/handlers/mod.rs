@@ -18,7 +18,7 @@ use hyper::body::Incoming;
 use self::cors::CrossOrigin;
 use crate::gateway::Gateway;
 use crate::headers::REQUEST_ID;
-use crate::net::listen::{self, Handler, Peer};
+use crate::net::listen::{Handler, Peer, Upload};
 use crate::net::offload::Movable;
 use crate::pipeline::response::{self, Body};
 use crate::webhooks;
@@ -40,15 +40,21 @@ impl Handler for Router {
 }
 
 fn route(gateway: Arc<Gateway>, request: Request<Incoming>, peer: Arc<Peer>) -> Movable<Response<Body>> {
-    let ((head, mut body), snapshot) = (request.into_parts(), gateway.snapshot());
+    let ((head, body), snapshot) = (request.into_parts(), gateway.snapshot());
+    let mut upload = Upload::new(&head, body);
     if let Some(secret) = webhooks::secret_in(head.uri.path()).map(str::to_owned) {
         return Movable::new(async move {
-            notification::handle(&gateway, snapshot, &secret, &head, body, &peer).await
+            let response =
+                notification::handle(&gateway, snapshot, &secret, &head, &mut upload.body, &peer).await;
+            upload.answer(response).await
         });
     }
     // A balancer asks every few seconds, so this leaves no audit record.
     if let Some(check) = health::Check::of(&head, &snapshot) {
-        return Movable::new(async move { check.answer(&gateway, body).await });
+        return Movable::new(async move {
+            let response = check.answer(&gateway, &mut upload.body).await;
+            upload.answer(response).await
+        });
     }
     if gateway.is_relay_only() {
         return Movable::new(ready(turn_away(&head, &peer)));
@@ -58,11 +64,8 @@ fn route(gateway: Arc<Gateway>, request: Request<Incoming>, peer: Arc<Peer>) -> 
     let client = snapshot.authenticator.client_address(&head.headers, &peer);
     record.client = Some(client);
     let preflight = cors.as_ref().and_then(|cors| Some(("preflight", cors.preflight(&head)?)));
-    let (is_http2, request_id) = (head.version == Version::HTTP_2, record.request_id());
-    let finish = move |mut response: Response<Body>, body| {
-        if is_http2 {
-            listen::discard(body);
-        }
+    let request_id = record.request_id();
+    let finish = move |mut response: Response<Body>| {
         response.headers_mut().insert(REQUEST_ID, request_id);
         cors.into_iter().for_each(|cors| cors.add_headers(response.headers_mut()));
         response
@@ -70,10 +73,13 @@ fn route(gateway: Arc<Gateway>, request: Request<Incoming>, peer: Arc<Peer>) -> 
     // Nothing else is answered without a credential.
     if let Some((name, response)) = preflight.or_else(|| response::public_document(&snapshot, &head)) {
         (record.method, record.status) = (Some(name.into()), Some(response.status()));
-        return Movable::new(ready(finish(response, body)));
+        return Movable::new(upload.answer(finish(response)));
     }
     let exchange = call::Exchange::new(gateway, snapshot, head, client, record);
-    Movable::new(async move { finish(exchange.run(&mut body, &peer).await, body) })
+    Movable::new(async move {
+        let response = finish(exchange.run(&mut upload.body, &peer).await);
+        upload.answer(response).await
+    })
 }
 
 /// Sends a caller to another replica, as a closed port would.

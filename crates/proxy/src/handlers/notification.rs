@@ -25,7 +25,7 @@ pub(super) async fn handle(
     snapshot: Arc<Snapshot>,
     secret: &str,
     head: &Parts,
-    body: Incoming,
+    body: &mut Incoming,
     peer: &Peer,
 ) -> Response<Body> {
     let (mut record, client) = (
@@ -91,7 +91,7 @@ async fn accept(
     snapshot: Arc<Snapshot>,
     (registration, stored): (Registration, gate_state::Webhook),
     head: &Parts,
-    body: Incoming,
+    body: &mut Incoming,
     record: &mut Record,
 ) -> Result<Response<Body>, Refusal> {
     registration.describe(&snapshot.policy, record);

@@ -15,7 +15,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod tls;
-mod unread;
+mod upload;
 
 use std::io;
 use std::net::SocketAddr;
@@ -34,7 +34,7 @@ pub use self::shared::Settings;
 use self::shared::Shared;
 use self::state::CloseReason;
 pub use self::tls::{ServerTlsError, Tls};
-pub(crate) use self::unread::discard;
+pub(crate) use self::upload::Upload;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(200);
 /// The kernel lowers this to its own maximum.
