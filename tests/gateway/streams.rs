@@ -92,6 +92,17 @@ fn a_caller_that_leaves_frees_the_agents_stream() {
 }
 
 #[test]
+fn a_caller_that_leaves_before_the_first_event_frees_the_stream_even_if_that_event_is_held() {
+    let contract = json!({ "artifacts": [{ "schema": "verdict.json" }] });
+    let gate = Gate::start(json!({ "limits": { "stream_keepalive": "200s" }, "agent": contract }));
+    let feed = gate.agent.will_feed();
+    drop(gate.alice().stream());
+    feed.event(chunk(artifact("verdict", &[text("{")]), &[]));
+    eventually("the agent's stream to close", || feed.is_closed());
+    assert_eq!(gate.alice().list(json!({})).ok()["totalSize"], 1);
+}
+
+#[test]
 fn a_silent_stream_gets_comments_and_in_the_end_an_error() {
     let gate = Gate::start(json!({ "limits": { "stream_keepalive": "50ms" } }));
     let open = || {

@@ -96,6 +96,7 @@ fn what_decoding_reads_or_repairs_does_not_fit() {
     }
     assert!(template(&format, &event(&update.replace("taskId", "task_id"), ["One", "m", TIME])).is_none());
     assert!(template(&format, &event(update, [&"long ".repeat(500), "m", TIME])).is_none());
+    assert!(template(&format, &event(&format!("{update:2500}"), ["One", "m", TIME])).is_none());
 }
 
 fn string() -> impl Strategy<Value = String> {

@@ -5,6 +5,8 @@ use jiter::Jiter;
 
 use super::{Document, ESCAPED, Kind, Node, NodeId};
 
+/// A stream keeps its template while it is idle, and a longer event is no token.
+const MAX_SOURCE: usize = 2048;
 /// Each slot may move every node, so a text with more is cheaper to parse.
 const MAX_SLOTS: usize = 32;
 
@@ -17,11 +19,17 @@ pub(crate) struct Template {
 }
 
 impl Template {
-    /// `None` unless the document is just as it was parsed, with nothing hidden in it and few slots.
+    /// Whether the document is short, has nothing hidden in it, and is just as it was parsed.
+    pub(crate) fn suits(doc: &Document<'_>) -> bool {
+        doc.source.len() <= MAX_SOURCE && doc.plain && doc.edits == 0 && doc.added.is_empty()
+    }
+
+    /// `None` if the document does not suit, or there are too many slots.
     pub(crate) fn new(doc: &Document<'_>, mut slots: Vec<NodeId>) -> Option<Self> {
         slots.retain(|slot| doc.kind(*slot) == Kind::Text);
         slots.sort_unstable_by_key(|slot| slot.number());
-        (doc.plain && doc.edits == 0 && doc.added.is_empty() && slots.len() <= MAX_SLOTS).then(|| Self {
+        slots.dedup();
+        (Self::suits(doc) && slots.len() <= MAX_SLOTS).then(|| Self {
             source: doc.source.as_bytes().into(),
             nodes: doc.nodes.as_slice().into(),
             slots: slots.into(),
@@ -30,6 +38,9 @@ impl Template {
 
     /// The document that parsing `bytes` would give, if they are this text with other strings in its slots.
     pub(crate) fn fill<'s>(&self, bytes: &'s [u8]) -> Option<Document<'s>> {
+        if bytes.len() > MAX_SOURCE {
+            return None;
+        }
         let (mut nodes, mut matched, mut rest) = (self.nodes.to_vec(), 0, bytes);
         for slot in &self.slots {
             let old = self.nodes.get(slot.index())?.text;
@@ -39,13 +50,12 @@ impl Template {
             let text = string.known_bytes().ok()?;
             (matched, rest) = (old.end as usize, rest.get(text.len()..)?);
             let end = u32::try_from(start + text.len()).ok()?;
-            let node = nodes.get_mut(slot.index())?;
-            node.flags = if text.contains(&b'\\') { ESCAPED } else { 0 };
-            let old_end = std::mem::replace(&mut node.text.end, end);
+            let old_end = nodes.get(slot.index())?.text.end;
             if end != old_end {
                 nodes.iter_mut().for_each(|node| node.shift(old_end, end));
-                nodes.get_mut(slot.index())?.text.end = end;
             }
+            let node = nodes.get_mut(slot.index())?;
+            (node.text.end, node.flags) = (end, if text.contains(&b'\\') { ESCAPED } else { 0 });
         }
         if rest != self.source.get(matched..)? {
             return None;

@@ -7,9 +7,6 @@ use super::{Item, ItemKind, Reply};
 use crate::decode::{is_proper_timestamp, is_short_id};
 use crate::json::{Document, JsonLimits, Kind, NodeId, Template};
 
-/// A stream keeps its template while it is idle, and a longer event is no token.
-const MAX_EVENT: usize = 2048;
-
 /// An update, as it was read.
 #[derive(Debug)]
 pub struct EventTemplate {
@@ -21,11 +18,10 @@ impl EventTemplate {
     /// For a reply that no check has touched yet. `None` if it is not a short update that needed no repair.
     pub fn of(reply: &Reply<'_>) -> Option<Box<Self>> {
         let (doc, item) = (&reply.doc, &reply.item);
-        let is_update = matches!(item.kind, ItemKind::StatusUpdate | ItemKind::ArtifactUpdate);
-        if !is_update || doc.revision() > 0 || doc.literal(NodeId::ROOT).len() > MAX_EVENT {
+        if !matches!(item.kind, ItemKind::StatusUpdate | ItemKind::ArtifactUpdate) || !Template::suits(doc) {
             return None;
         }
-        // Decoding reads nothing of a part's text, nor of a string in metadata.
+        // Decoding reads nothing of a part's text, nor of a string inside metadata or an unknown object.
         let parts = item.messages().map(|it| &it.parts).chain(item.artifacts.iter().map(|it| &it.parts));
         let mut slots = Vec::from_iter(parts.flat_map(|parts| parts.texts()).chain(item.fresh_labels()));
         for extra in item.extras().filter(|extra| doc.kind(*extra) == Kind::Object) {
@@ -36,7 +32,7 @@ impl EventTemplate {
 
     /// What decoding `json` would give, if it fits. It must be in the format, and under the `limits`, of the first.
     pub fn read<'s>(&self, json: &'s [u8], limits: &JsonLimits) -> Option<Reply<'s>> {
-        let doc = self.json.fill(Some(json).filter(|json| json.len() <= MAX_EVENT)?)?;
+        let doc = self.json.fill(json)?;
         let is_proper = self.item.fresh_labels().all(|label| is_short_id(&doc, label, limits))
             && self.item.timestamp().is_none_or(|time| is_proper_timestamp(doc.literal(time)));
         is_proper.then(|| Reply { doc, item: self.item.clone(), repairs: Default::default() })

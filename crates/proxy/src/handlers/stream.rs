@@ -56,19 +56,15 @@ impl Stream {
     }
 
     async fn next_batch(mut self: Box<Self>) -> Body {
-        // The checks are boxed apart from the wait, so that an idle stream does not hold their memory.
-        let end = loop {
-            if let Err(refusal) = self.wait().await {
-                break Err(refusal.into());
-            }
-            match Box::pin(self.step()).await {
-                Ok(Step::Send(batch)) => return self.after(batch),
-                Ok(Step::Wait) => {}
-                Ok(Step::End) => break Ok(()),
-                Err(error) => break Err(error),
-            }
+        let batch = match self.wait().await {
+            // Boxed apart from the wait, so that an idle stream does not hold the memory of the checks.
+            Ok(()) => Box::pin(self.step()).await,
+            Err(refusal) => Err(refusal.into()),
         };
-        Box::pin(self.finish(end)).await
+        match batch {
+            Ok(Some(batch)) => self.after(batch),
+            end => Box::pin(self.finish(end.map(drop))).await,
+        }
     }
 
     /// Waits until the agent says more, the gateway changes, or something falls due.
@@ -90,11 +86,11 @@ impl Stream {
         Ok(())
     }
 
-    /// Checks what has arrived, and does what is due.
-    async fn step(&mut self) -> Result<Step, ReplyError> {
+    /// Checks what has arrived, and does what is due. Gives what to send, which may be nothing, or `None` at the end.
+    async fn step(&mut self) -> Result<Option<Body>, ReplyError> {
         self.reauthorize().await?;
         if self.events.check_arrived().await? == Progress::Ended {
-            return Ok(Step::End);
+            return Ok(None);
         }
         let now = Instant::now();
         if self.events.next_release().is_some_and(|release| release <= now) {
@@ -108,10 +104,10 @@ impl Stream {
                     .into());
             }
             None if self.next_keep_alive() <= now => response::keep_alive(self.events.format()),
-            None => return Ok(Step::Wait),
+            None => return Ok(Some(Body::default())),
         };
         self.sent = now;
-        Ok(Step::Send(batch))
+        Ok(Some(batch))
     }
 
     async fn finish(self: Box<Self>, end: Result<(), ReplyError>) -> Body {
@@ -169,11 +165,4 @@ impl Stream {
     fn next_recheck(&self) -> Option<Instant> {
         Some(self.rechecked + self.events.snapshot().authenticator.recheck_period(self.events.caller())?)
     }
-}
-
-/// What a stream does next.
-enum Step {
-    Send(Body),
-    Wait,
-    End,
 }

@@ -117,7 +117,7 @@ impl EventStream {
             while let Some(event) = self.source.next_event()? {
                 offload::if_large(event.size()).await;
                 self.check(event.decode()?).await?;
-                self.charge()?;
+                self.resize_lease()?;
                 // What has its verdict does not wait for the next one.
                 if self.replies.passed().1 >= BATCH || std::mem::take(&mut self.replies.scanning.has_judged) {
                     return Ok(Progress::Open);
@@ -164,7 +164,8 @@ impl EventStream {
 
     /// Waits until the agent says more. Nothing is lost if this is dropped.
     pub(crate) async fn receive(&mut self) -> Result<(), Refusal> {
-        self.charge()?;
+        // The last batch has left, and an idle stream must not go on paying for it.
+        self.resize_lease()?;
         let size = poll_fn(|cx| self.source.poll_receive(cx)).await?;
         offload::if_large(self.received(size)?).await;
         Ok(())
@@ -177,7 +178,7 @@ impl EventStream {
     }
 
     /// Makes the lease cover just what the stream holds.
-    fn charge(&mut self) -> Result<(), Refusal> {
+    fn resize_lease(&mut self) -> Result<(), Refusal> {
         let ReplyPath::Events(state) = &self.replies.path else { return Ok(()) };
         self.arrivals.update(state.runs.waiting_messages(), self.heard);
         let held = state.size(self.replies.client.limits())? + self.source.held() + self.replies.passed().1;

@@ -36,7 +36,7 @@ pub(in crate::pipeline) struct StreamState {
     pub(super) pushed: Option<Tally>,
     /// The digest of the enforced guards that have read a webhook's runs.
     guards: u64,
-    /// The last update that had to be parsed, by which the next may be read.
+    /// An earlier update of a stream, by which the next may be read.
     #[serde(skip)]
     pub(super) template: Option<Box<EventTemplate>>,
 }

@@ -120,7 +120,7 @@ impl Replies {
         match self.translator.agent.method {
             Some(Method::Send | Method::Stream | Method::Subscribe | Method::Get | Method::Cancel) => {
                 let reply = &mut envelope.into_reply()?;
-                if let Some(state) = self.path.state() {
+                if let Some(state) = self.path.state().filter(|state| state.pushed.is_none()) {
                     state.template = EventTemplate::of(reply).or(state.template.take());
                 }
                 Ok(self.check_item(reply, lease).await?)
