@@ -100,7 +100,7 @@ impl Policy {
         let (mut open, mut read_message) = (Vec::new(), false);
         for entry in self.rules.matching(question.caller.party_indices(), Some(question.agent.index)) {
             let rule = &entry.item;
-            let Some((effect, applies)) = judge(entry, question) else { continue };
+            let Some((effect, applies)) = effect_of(entry, question) else { continue };
             read_message |= rule.when.as_ref().is_some_and(|condition| condition.reads_message);
             match (effect, applies) {
                 (Effect::Deny, Applies::Yes(_)) if rule.observe => observed = observed.or(Some(&rule.name)),
@@ -150,7 +150,7 @@ fn add_grant<'r>(allowed: Option<(&'r Arc<str>, Grant)>, rule: &'r Rule) -> (&'r
 }
 
 /// What a rule does with a call, if it is about such calls. The rule has been found by the callers of any party.
-pub(crate) fn judge(entry: &ScopedEntry<Rule>, question: &Question<'_, '_>) -> Option<(Effect, Applies)> {
+pub(crate) fn effect_of(entry: &ScopedEntry<Rule>, question: &Question<'_, '_>) -> Option<(Effect, Applies)> {
     let (rule, caller, action) = (&entry.item, question.caller, question.action);
     let mut listed = caller.via().map(|agent| rule.via.as_ref().is_some_and(|via| via.contains(agent.index)));
     // One listed agent is enough to deny, or adding a hop would be a way round the rule.

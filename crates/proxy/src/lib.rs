@@ -6,8 +6,8 @@
 //! - `webhooks` stores callers' webhooks and delivers to them.
 //! - `gateway` is the state that all requests share.
 //! - `agents` reaches the agents, `auth` verifies callers' credentials, and `scanners` asks outside scanners.
-//! - `net` has the listeners, the HTTP client and the memory budget, and reads no message.
 //! - `telemetry` is the audit log, metrics and traces.
+//! - `net` has the listeners, the HTTP client and the memory budget, and reads no message.
 
 pub mod agents;
 pub mod auth;

@@ -117,7 +117,7 @@ pub struct ReplayGuard {
 
 /// The call may go on.
 #[derive(Debug, Default)]
-pub struct Admitted {
+pub struct Grant {
     /// Hand this to [`Store::record`](crate::Store::record), or drop it.
     pub slot: Slot,
     /// What the agent knows each of [`Admission::aliases`] as, in order.

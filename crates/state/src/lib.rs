@@ -21,7 +21,7 @@ mod task;
 mod webhook;
 
 pub use admission::{
-    Admission, Admitted, Alias, Bucket, Denied, LimitKind, Quota, ReplayGuard, Slot, SlotRequest,
+    Admission, Alias, Bucket, Denied, Grant, LimitKind, Quota, ReplayGuard, Slot, SlotRequest,
 };
 pub use backup::{BackupError, Contents};
 pub use clock::TimeShift;

@@ -12,9 +12,9 @@ use quick_cache::sync::Cache;
 use tokio::sync::{Notify, Semaphore};
 
 use crate::{
-    Admission, Admitted, Alias, BackupError, BindOutcome, Claim, Contents, Cursor, Delivery, Denied,
-    Enqueued, Health, Intake, Key, NewWebhook, OpenError, Page, RedisOptions, Registered, Settings, Slot,
-    TaskUpdate, TimeShift, Unavailable, Webhook, backup,
+    Admission, Alias, BackupError, BindOutcome, Claim, Contents, Cursor, Delivery, Denied, Enqueued, Grant,
+    Health, Intake, Key, NewWebhook, OpenError, Page, RedisOptions, Registered, Settings, Slot, TaskUpdate,
+    TimeShift, Unavailable, Webhook, backup,
     cache::{IdCache, id_cache},
     embedded::Embedded,
     redis::{self, Redis},
@@ -137,7 +137,7 @@ impl Store {
     }
 
     /// Checks a call against its limits. If aliases cannot be stored, the proposed ones are used.
-    pub async fn admit(&self, admission: Admission<'_>) -> Result<Admitted, Denied> {
+    pub async fn admit(&self, admission: Admission<'_>) -> Result<Grant, Denied> {
         let admitted = backend!(self, limits::admit(&admission))?;
         for (asked, alias) in admission.aliases.iter().zip(&admitted.aliases) {
             let key = Alias::backward(asked.owner, alias);

@@ -15,12 +15,12 @@ const IDENTITY: [&str; 3] = ["time", "event", "request_id"];
 
 /// A line of a file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct LogLine {
     pub(super) file: Rc<str>,
     pub(super) line: u64,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for LogLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
     }
@@ -30,7 +30,7 @@ impl fmt::Display for Place {
 #[derive(Clone)]
 pub(super) struct Found {
     pub(super) link: Link,
-    pub(super) place: Place,
+    pub(super) place: LogLine,
     pub(super) text: Vec<u8>,
 }
 
@@ -76,7 +76,7 @@ impl Found {
 pub(super) struct Fault {
     /// The first record that it concerns.
     pub(super) seq: u64,
-    pub(super) place: Place,
+    pub(super) place: LogLine,
     pub(super) message: String,
 }
 
@@ -120,7 +120,7 @@ impl Segment {
     }
 
     /// Takes the run's next line in this file. `unlinked` is the file's latest record that is in no chain.
-    pub(super) fn add(&mut self, found: Found, unlinked: Option<&Place>, keys: &[KeySet]) {
+    pub(super) fn add(&mut self, found: Found, unlinked: Option<&LogLine>, keys: &[KeySet]) {
         if self.fault.is_some() {
             return self.add_after_fault(found);
         }
@@ -181,7 +181,7 @@ impl Segment {
     }
 
     /// Says why `found` does not come after the last record.
-    fn misfit(&mut self, found: &Found, unlinked: Option<&Place>) -> Fault {
+    fn misfit(&mut self, found: &Found, unlinked: Option<&LogLine>) -> Fault {
         let (due, seq) = (self.last.next(), found.link.seq);
         if seq == due.seq {
             self.last.changed(found)

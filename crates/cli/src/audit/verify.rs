@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use super::lines;
 use super::run::Run;
-use super::segment::{Fault, Found, Place, Segment};
+use super::segment::{Fault, Found, LogLine, Segment};
 use crate::Failure;
 use crate::check::counted;
 
@@ -46,7 +46,7 @@ fn verify(options: &Options, out: &mut impl Write) -> Result<u8, Failure> {
     let keys: Vec<_> = options.keys.iter().map(|path| read_keys(path)).collect::<Result<_, _>>()?;
     let mut log = Log::default();
     options.files.iter().try_for_each(|path| log.read(path, &keys))?;
-    let (code, report) = log.judge(options.partial);
+    let (code, report) = log.conclude(options.partial);
     // The verdict stands even if a reader such as `head` leaves early.
     match writeln!(out, "{}", report.join("\n")) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -70,7 +70,7 @@ fn read_keys(path: &Path) -> Result<KeySet, Failure> {
 struct Log {
     segments: BTreeMap<RunId, Vec<Segment>>,
     /// For each file with records that are in no chain, the first of them and their number.
-    unlinked: Vec<(Place, usize)>,
+    unlinked: Vec<(LogLine, usize)>,
     /// Lines that are other programs' output.
     foreign: usize,
 }
@@ -81,7 +81,7 @@ impl Log {
         let mut segments = BTreeMap::<RunId, Segment>::new();
         let (mut unlinked, mut latest_unlinked) = (None, None);
         lines::each(path, lines::open(path)?, |line, text| {
-            let place = Place { file: Rc::clone(&file), line };
+            let place = LogLine { file: Rc::clone(&file), line };
             let (before, record) = last_record(text);
             let link = Link::read(record);
             if may_pass_for_a_record(if link.is_some() { before } else { text }) {
@@ -106,7 +106,7 @@ impl Log {
     }
 
     /// The exit code, and the lines of the report.
-    fn judge(self, partial: bool) -> (u8, Vec<String>) {
+    fn conclude(self, partial: bool) -> (u8, Vec<String>) {
         let runs: BTreeMap<_, _> = self.segments.into_iter().map(|(id, all)| (id, Run::new(all))).collect();
         let has = |id, seq| runs.get(&id).is_some_and(|run| run.end() >= seq);
         let first_fault = |run: &Run| run.fault_at_start(has).filter(|_| !partial).or_else(|| run.fault());

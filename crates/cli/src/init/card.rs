@@ -17,13 +17,13 @@ const WELL_KNOWN: [&str; 2] = ["/.well-known/agent-card.json", "/.well-known/age
 
 /// A card, and where it was.
 pub(super) struct Found {
-    pub(super) place: Place,
+    pub(super) place: CardAddress,
     pub(super) json: Value,
     pub(super) card: Card,
 }
 
 /// Where a card may be.
-pub(super) struct Place {
+pub(super) struct CardAddress {
     pub(super) card_url: Url,
     /// The agent's `url`, if its card is here.
     pub(super) base: Url,
@@ -68,7 +68,7 @@ pub(super) async fn find(client: &Client, given: &Url) -> Result<Found, Failure>
 }
 
 /// The likeliest place first.
-fn places(given: &Url) -> Vec<Place> {
+fn places(given: &Url) -> Vec<CardAddress> {
     let (path, query) = (given.path().trim_end_matches('/'), given.query());
     let at = |path: &str, query| {
         let mut url = given.clone();
@@ -77,7 +77,7 @@ fn places(given: &Url) -> Vec<Place> {
         url
     };
     let below = |base: &str, query: Option<_>, must_list: Option<&str>| {
-        WELL_KNOWN.map(|name| Place {
+        WELL_KNOWN.map(|name| CardAddress {
             card_url: at(&format!("{base}{name}"), query),
             base: at(base, None),
             is_usual: query.is_none(),
@@ -85,7 +85,7 @@ fn places(given: &Url) -> Vec<Place> {
         })
     };
     let base = path.split_once("/.well-known/").map(|(base, _)| base);
-    let itself = Place {
+    let itself = CardAddress {
         card_url: given.clone(),
         base: at(base.unwrap_or_default(), None),
         is_usual: false,
@@ -105,7 +105,7 @@ fn places(given: &Url) -> Vec<Place> {
 }
 
 /// Nothing if the card is another agent's.
-fn read(place: Place, body: &[u8]) -> Result<Option<Found>, Failure> {
+fn read(place: CardAddress, body: &[u8]) -> Result<Option<Found>, Failure> {
     let limits = gate_policy::Limits::default().json();
     let json: Value =
         serde_json::from_str(&clean_document(body, &mut Cleaner::new(Profile::Strip), limits)?)?;

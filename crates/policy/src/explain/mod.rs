@@ -18,7 +18,7 @@ use serde_json::{Map, Value};
 pub use self::message::SampleMessage;
 use self::terms::{contracts, observing, on_tasks};
 use crate::condition::{Question, Standing};
-use crate::decision::judge;
+use crate::decision::effect_of;
 use crate::diagnostic::{near_match, visible};
 use crate::{Action, Agent, Caller, Circumstances, Denial, Dependency, Issuer, Policy};
 
@@ -280,7 +280,7 @@ impl Policy {
         let lines = entries.map(|entry| {
             let rule = &entry.item;
             let place = if *rule.name == rule.place { String::new() } else { format!(" ({})", rule.place) };
-            format!("{}{place} {}", rule.name, terms::of_rule(rule, question, judge(entry, question)))
+            format!("{}{place} {}", rule.name, terms::of_rule(rule, question, effect_of(entry, question)))
         });
         lines.collect()
     }

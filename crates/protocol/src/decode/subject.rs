@@ -16,11 +16,11 @@ pub(crate) struct Subject {
     pub(crate) config: Option<String>,
     pub(crate) webhook: Option<Webhook>,
     pub(crate) tenant: Option<NodeId>,
-    places: SmallVec<[(NodeId, Place); 2]>,
+    places: SmallVec<[(NodeId, IdField); 2]>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Place {
+enum IdField {
     Task,
     Config,
     /// `tasks/ID`, or `tasks/ID/pushNotificationConfigs/ID`.
@@ -61,13 +61,13 @@ impl Decoder<'_, '_> {
         subject.tenant = subject.tenant.or(tenant);
         let id_names_config =
             self.flavor == JsonFlavor::V1 && matches!(method, Method::PushGet | Method::PushDelete);
-        subject.note(self.doc, id, if id_names_config { Place::Config } else { Place::Task })?;
-        subject.note(self.doc, task, Place::Task)?;
-        subject.note(self.doc, old_config, Place::Config)?;
-        subject.note(self.doc, config_id, Place::Config)?;
+        subject.note(self.doc, id, if id_names_config { IdField::Config } else { IdField::Task })?;
+        subject.note(self.doc, task, IdField::Task)?;
+        subject.note(self.doc, old_config, IdField::Config)?;
+        subject.note(self.doc, config_id, IdField::Config)?;
         if self.flavor == JsonFlavor::V03Proto {
-            subject.note(self.doc, name, Place::Name)?;
-            subject.note(self.doc, parent, Place::Name)?;
+            subject.note(self.doc, name, IdField::Name)?;
+            subject.note(self.doc, parent, IdField::Name)?;
         }
         match (method, wrapper) {
             (Method::PushCreate, Some(wrapper)) if self.flavor == JsonFlavor::V03Proto => {
@@ -83,8 +83,8 @@ impl Decoder<'_, '_> {
 
     pub(crate) fn attach_webhook(&mut self, node: NodeId, subject: &mut Subject) -> Result<(), Refusal> {
         let webhook = self.webhook(node)?;
-        subject.note(self.doc, webhook.task, Place::Task)?;
-        subject.note(self.doc, webhook.id, Place::Config)?;
+        subject.note(self.doc, webhook.task, IdField::Task)?;
+        subject.note(self.doc, webhook.id, IdField::Config)?;
         subject.webhook = Some(webhook);
         Ok(())
     }
@@ -96,16 +96,16 @@ impl Subject {
     }
 
     pub(crate) fn note_task(&mut self, doc: &Document<'_>, node: Option<NodeId>) -> Result<(), Refusal> {
-        self.note(doc, node, Place::Task)
+        self.note(doc, node, IdField::Task)
     }
 
-    fn note(&mut self, doc: &Document<'_>, node: Option<NodeId>, place: Place) -> Result<(), Refusal> {
+    fn note(&mut self, doc: &Document<'_>, node: Option<NodeId>, place: IdField) -> Result<(), Refusal> {
         let Some(node) = node else { return Ok(()) };
         let text = doc.text(node);
         let (task, config) = match place {
-            Place::Task => (Some(&*text), None),
-            Place::Config => (None, Some(&*text)),
-            Place::Name => parse_name(&text).map(|(task, config)| (Some(task), config))?,
+            IdField::Task => (Some(&*text), None),
+            IdField::Config => (None, Some(&*text)),
+            IdField::Name => parse_name(&text).map(|(task, config)| (Some(task), config))?,
         };
         for (known, seen) in [(&mut self.task, task), (&mut self.config, config)] {
             if seen.is_some_and(|seen| known.get_or_insert_with(|| seen.to_owned()) != seen) {
@@ -125,10 +125,10 @@ impl Subject {
         }
         for &(node, place) in &self.places {
             match place {
-                Place::Task => doc.set(node, New::Text(task)),
-                Place::Config if follows => doc.set(node, New::Text(task)),
-                Place::Config => {}
-                Place::Name => {
+                IdField::Task => doc.set(node, New::Text(task)),
+                IdField::Config if follows => doc.set(node, New::Text(task)),
+                IdField::Config => {}
+                IdField::Name => {
                     let name = doc.text(node).into_owned();
                     let is_id = |at: usize, segment: &str| segment == old && (at == 1 || at == 3);
                     let segments =

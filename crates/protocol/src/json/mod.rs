@@ -94,6 +94,9 @@ struct Node {
     flags: u8,
 }
 
+// The documented bounds on memory count on this.
+const _: () = assert!(size_of::<Node>() == 32);
+
 #[derive(Clone, Copy, Debug, Default)]
 struct Span {
     start: u32,

@@ -36,7 +36,7 @@ struct Stream {
     gateway: Arc<Gateway>,
     /// The next reload, or the stop.
     change: BoxFuture<'static, ()>,
-    /// It is never late, and may be early: events put most things off, and it is not set again for each.
+    /// It may fire early, since it is not reset for each event.
     timer: Option<Pin<Box<Sleep>>>,
     record: Record,
     started: Instant,
@@ -96,15 +96,15 @@ impl Stream {
         if self.events.next_release().is_some_and(|release| release <= now) {
             Box::pin(self.events.release_messages()).await?;
         }
-        let batch = match self.events.flush(&mut self.record).await? {
-            Some(events) => events,
-            None if self.events.is_idle() && self.silence_ends() <= now => {
+        let batch = match &*self.events.flush(&mut self.record).await {
+            events @ [_, ..] => response::events(self.events.format(), events)?,
+            [] if self.events.is_idle() && self.silence_ends() <= now => {
                 return Err(Reason::AgentTimeout
                     .because("the agent's stream has been silent for too long")
                     .into());
             }
-            None if self.next_keep_alive() <= now => response::keep_alive(self.events.format()),
-            None => return Ok(Some(Body::default())),
+            [] if self.next_keep_alive() <= now => response::keep_alive(self.events.format()),
+            [] => return Ok(Some(Body::default())),
         };
         self.sent = now;
         Ok(Some(batch))
@@ -112,7 +112,7 @@ impl Stream {
 
     async fn finish(self: Box<Self>, end: Result<(), ReplyError>) -> Body {
         let Self { events, mut record, .. } = *self;
-        events.finish(end, &mut record).await
+        response::end_of_stream(events.finish(end, &mut record).await, &mut record)
     }
 
     /// Ends a stream whose credential has lapsed, or whose permission a reload has withdrawn.

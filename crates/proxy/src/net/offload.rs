@@ -91,13 +91,13 @@ pub(crate) fn outlive_caller() {
 
 /// A future that does as the functions above ask. It gives `None` only if the gateway is stopping.
 pub(crate) struct Movable<T: Send + 'static> {
-    place: Place<T>,
+    running: Running<T>,
     outlive_caller: bool,
     /// Its caller has left. Only a stopping runtime drops it now, and that must be the end of it.
     orphaned: bool,
 }
 
-enum Place<T> {
+enum Running<T> {
     Here(Pin<Box<dyn Future<Output = T> + Send>>),
     Bulk(JoinHandle<Option<T>>),
     Done,
@@ -105,7 +105,7 @@ enum Place<T> {
 
 impl<T: Send + 'static> Movable<T> {
     pub(crate) fn new(work: impl Future<Output = T> + Send + 'static) -> Self {
-        Self { place: Place::Here(Box::pin(work)), outlive_caller: false, orphaned: false }
+        Self { running: Running::Here(Box::pin(work)), outlive_caller: false, orphaned: false }
     }
 
     /// The same future, as if it had already called [`outlive_caller`] if `wanted`.
@@ -119,8 +119,8 @@ impl<T: Send + 'static> Future for Movable<T> {
     type Output = Option<T>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        match std::mem::replace(&mut self.place, Place::Done) {
-            Place::Here(mut work) => {
+        match std::mem::replace(&mut self.running, Running::Done) {
+            Running::Here(mut work) => {
                 FLAGS.set(Flags { offload: false, outlive_caller: self.outlive_caller });
                 if let Poll::Ready(output) = work.as_mut().poll(cx) {
                     return Poll::Ready(Some(output));
@@ -129,38 +129,38 @@ impl<T: Send + 'static> Future for Movable<T> {
                 self.outlive_caller = flags.outlive_caller;
                 if flags.offload {
                     // Aborting that task drops the inner `Movable`, which then decides whether to go on.
-                    let moved = Self { place: Place::Here(work), ..*self };
-                    self.place = Place::Bulk(BULK.get_runtime().spawn(async {
+                    let moved = Self { running: Running::Here(work), ..*self };
+                    self.running = Running::Bulk(BULK.get_runtime().spawn(async {
                         IS_BULK.set(true);
                         moved.await
                     }));
                     return self.poll(cx);
                 }
-                self.place = Place::Here(work);
+                self.running = Running::Here(work);
                 Poll::Pending
             }
-            Place::Bulk(mut task) => {
+            Running::Bulk(mut task) => {
                 let outcome = Pin::new(&mut task).poll(cx);
                 if outcome.is_pending() {
-                    self.place = Place::Bulk(task);
+                    self.running = Running::Bulk(task);
                 }
                 outcome.map(|joined| joined.ok().flatten())
             }
-            Place::Done => Poll::Ready(None),
+            Running::Done => Poll::Ready(None),
         }
     }
 }
 
 impl<T: Send + 'static> Drop for Movable<T> {
     fn drop(&mut self) {
-        match std::mem::replace(&mut self.place, Place::Done) {
-            place @ Place::Here(_) if self.outlive_caller && !self.orphaned => {
+        match std::mem::replace(&mut self.running, Running::Done) {
+            running @ Running::Here(_) if self.outlive_caller && !self.orphaned => {
                 if let Ok(runtime) = Handle::try_current() {
-                    runtime.spawn(Self { place, outlive_caller: true, orphaned: true });
+                    runtime.spawn(Self { running, outlive_caller: true, orphaned: true });
                 }
             }
-            Place::Bulk(task) => task.abort(),
-            Place::Here(_) | Place::Done => {}
+            Running::Bulk(task) => task.abort(),
+            Running::Here(_) | Running::Done => {}
         }
     }
 }

@@ -223,6 +223,7 @@ impl AgentClient {
     }
 
     /// Adds the gateway's credentials, sends, and waits for the response's headers.
+    #[expect(clippy::disallowed_methods, reason = "this is the pipeline's way to an agent")]
     async fn send_once(
         &self,
         binding: Binding,

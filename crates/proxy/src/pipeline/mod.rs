@@ -1,5 +1,5 @@
-//! Every check on a request and on a reply. Handlers have no other way to an agent, and no other
-//! way to make a response's body.
+//! Every check on a request and on a reply. Only code in here sends a call to an agent, makes a
+//! response's body, or writes to the outbox.
 //!
 //! [`request`] takes a call through its stages, [`forward`] sends it, [`reply`] checks all that the
 //! agent says, and [`response`] writes the result in the caller's binding. Each pipeline ends in
@@ -23,6 +23,7 @@
 mod agent_client;
 pub mod forward;
 mod ids;
+mod reauthorize;
 pub mod reply;
 pub mod request;
 pub mod response;

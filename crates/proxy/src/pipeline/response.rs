@@ -13,11 +13,12 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use hyper::body::{Frame, SizeHint};
 use url::form_urlencoded;
 
-use super::reply::{Checked, ReplyError};
+use super::reply::{Checked, ReplyError, StreamEnd};
 use crate::gateway::snapshot::Snapshot;
 use crate::headers::{EVENT_STREAM, GRPC, JSON};
 use crate::net::budget::Lease;
 use crate::net::offload::Movable;
+use crate::telemetry::Record;
 
 const KEYS_PATH: &str = "/.well-known/jwks.json";
 const NO_STORE: HeaderValue = HeaderValue::from_static("no-store");
@@ -126,11 +127,20 @@ pub(crate) fn stream(format: &ReplyFormat, body: Body) -> Response<Body> {
 }
 
 /// Some events of a stream.
-pub(super) fn events(format: &ReplyFormat, events: &[Checked]) -> Result<Body, Refusal> {
+pub(crate) fn events(format: &ReplyFormat, events: &[Checked]) -> Result<Body, Refusal> {
     frame_events(format, events).map(Body::new)
 }
 
-/// The last of a stream: `events`, and then `error` if it ends in one.
+/// The last bytes of a stream. If it ends in an error, that goes into `record`.
+pub(crate) fn end_of_stream(end: StreamEnd, record: &mut Record) -> Body {
+    let StreamEnd { format, events, mut error, lease } = end;
+    let body = last_events(&format, &events, error.as_ref())
+        .or_else(|refusal| last_events(&format, &[], Some(error.insert(refusal.into()))));
+    error.into_iter().for_each(|error| error.audit(record));
+    body.unwrap_or_default().holding(lease)
+}
+
+/// `events`, and then `error` if there is one, with nothing to follow.
 pub(super) fn last_events(
     format: &ReplyFormat,
     events: &[Checked],

@@ -64,7 +64,7 @@ pub struct Record {
     /// The state of a task that the agent has given up.
     pub task_state: Option<&'static str>,
     /// What would have refused the call but for `mode: observe`.
-    pub observed: Vec<String>,
+    pub(super) observed: Vec<String>,
     /// How many finds each guard made, of each kind.
     pub(super) guarded: BTreeMap<Box<str>, BTreeMap<Box<str>, u64>>,
     /// Slips in the request or its replies that were put right.
@@ -277,7 +277,12 @@ impl Record {
         self.repaired |= notes.repairs;
         self.dropped_parts = self.dropped_parts.saturating_add(notes.dropped_parts);
         self.dropped_members = self.dropped_members.saturating_add(notes.dropped_members);
-        add_distinct(&mut self.observed, notes.observed);
+        self.note_observed(notes.observed);
+    }
+
+    /// Adds what would have refused the call but for `mode: observe`.
+    pub fn note_observed(&mut self, causes: impl IntoIterator<Item = String>) {
+        add_distinct(&mut self.observed, causes);
     }
 
     /// Adds `count` finds of one `kind` by one `guard`. Neither name may hold any of the text that was read.
@@ -293,7 +298,7 @@ impl Record {
         for (guard, kind, count) in finds.iter() {
             self.note_guarded(&guard.name, kind, count);
             if guard.observe {
-                add_distinct(&mut self.observed, vec![format!("guard {} found `{kind}`", guard.name)]);
+                self.note_observed([format!("guard {} found `{kind}`", guard.name)]);
             }
         }
     }
@@ -336,7 +341,7 @@ impl Record {
     }
 }
 
-fn add_distinct(list: &mut Vec<String>, notes: Vec<String>) {
+fn add_distinct(list: &mut Vec<String>, notes: impl IntoIterator<Item = String>) {
     for note in notes {
         if list.len() < MAX_NOTES && !list.contains(&note) {
             list.push(note);

@@ -37,7 +37,7 @@ use std::{
 use tokio::task::spawn_blocking;
 
 use crate::{
-    Admission, Admitted, Alias, BackupError, BindOutcome, Claim, Cursor, Delivery, Denied, Enqueued, Health,
+    Admission, Alias, BackupError, BindOutcome, Claim, Cursor, Delivery, Denied, Enqueued, Grant, Health,
     Intake, Key, LimitKind, NewWebhook, OpenError, Page, Registered, Slot, TaskPhase, TaskUpdate, TimeShift,
     Unavailable, Webhook,
     backup::{Reader, Writer},
@@ -123,7 +123,7 @@ impl Embedded {
         Ok(())
     }
 
-    pub(crate) async fn admit(&self, admission: &Admission<'_>) -> Result<Admitted, Denied> {
+    pub(crate) async fn admit(&self, admission: &Admission<'_>) -> Result<Grant, Denied> {
         let Environment { clock, memory, settings, .. } = &self.environment;
         let now = clock.steady();
         let mut admitted = memory.admit(admission, now, settings.load().slot_idle())?;

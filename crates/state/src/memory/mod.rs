@@ -8,7 +8,7 @@ mod table;
 
 use std::sync::Arc;
 
-use crate::{Admission, Admitted, Denied, Key, LimitKind, Quota, Slot, clock, settings::TURNS_LIFE};
+use crate::{Admission, Denied, Grant, Key, LimitKind, Quota, Slot, clock, settings::TURNS_LIFE};
 use buckets::Buckets;
 pub(crate) use deadlines::Deadlines;
 use slots::Slots;
@@ -38,7 +38,7 @@ impl Lapsing for Count {
 
 impl Memory {
     /// Everything of an admission but its aliases, in the same order as `limits.lua`.
-    pub(crate) fn admit(&self, admission: &Admission<'_>, now: u64, idle: u64) -> Result<Admitted, Denied> {
+    pub(crate) fn admit(&self, admission: &Admission<'_>, now: u64, idle: u64) -> Result<Grant, Denied> {
         // Whoever replays a proof must not spend the tokens of the one who made it.
         if let Some(once) = admission.once {
             self.mark(once.key, now + clock::span(once.ttl), now)?;
@@ -58,7 +58,7 @@ impl Memory {
         if let Some(quota) = admission.turn {
             count(&self.turns, quota, now, TURNS_LIFE, LimitKind::Turn)?;
         }
-        Ok(Admitted { slot, aliases: Vec::new(), observed })
+        Ok(Grant { slot, aliases: Vec::new(), observed })
     }
 
     pub(crate) fn mark(&self, key: Key, until: u64, now: u64) -> Result<(), Denied> {

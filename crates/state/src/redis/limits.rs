@@ -6,7 +6,7 @@ use redis::Cmd;
 
 use super::{connection::Lane, scripts::PREFIX, server::Server};
 use crate::{
-    Admission, Admitted, Alias, Denied, Key, LimitKind, Slot, Unavailable, admission::Ticket, clock,
+    Admission, Alias, Denied, Grant, Key, LimitKind, Slot, Unavailable, admission::Ticket, clock,
     settings::TURNS_LIFE,
 };
 
@@ -14,11 +14,11 @@ use crate::{
 /// aliases; whether a slot was reserved.
 type Decision = (String, usize, u64, Vec<usize>, Vec<String>, bool);
 
-pub(crate) async fn admit(server: &Arc<Server>, admission: &Admission<'_>) -> Result<Admitted, Denied> {
+pub(crate) async fn admit(server: &Arc<Server>, admission: &Admission<'_>) -> Result<Grant, Denied> {
     let Admission { buckets, slot, turn, chain, aliases, once } = *admission;
     let has_quota = slot.is_some() || turn.is_some() || chain.is_some();
     if buckets.is_empty() && aliases.is_empty() && !has_quota && once.is_none() {
-        return Ok(Admitted::default());
+        return Ok(Grant::default());
     }
     if server.connection.connections().is_err() {
         return admit_alone(server, admission);
@@ -48,7 +48,7 @@ pub(crate) async fn admit(server: &Arc<Server>, admission: &Admission<'_>) -> Re
     for (asked, alias) in admission.aliases.iter().zip(&aliases) {
         server.aliases.insert(asked.forward(), (alias.clone(), ()));
     }
-    Ok(Admitted { slot, aliases, observed })
+    Ok(Grant { slot, aliases, observed })
 }
 
 fn command(server: &Server, admission: &Admission<'_>, reservation: &Slot) -> Cmd {
@@ -78,7 +78,7 @@ fn add_alias(server: &Server, command: &mut Cmd, alias: &Alias<'_>) {
     command.arg(alias.proposed).arg(alias.written).arg(server.settings.load().alias_life());
 }
 
-fn admit_alone(server: &Server, admission: &Admission<'_>) -> Result<Admitted, Denied> {
+fn admit_alone(server: &Server, admission: &Admission<'_>) -> Result<Grant, Denied> {
     // A mark that other replicas cannot see would not stop a replay.
     if admission.once.is_some() {
         return Err(LimitKind::Unavailable.denied());

@@ -1,6 +1,7 @@
 //! One suite for both stores, and what is particular to each.
 //! `--features redis-tests` adds Redis, and fails if there is no `redis-server` to start.
 #![cfg(test)]
+#![expect(clippy::disallowed_methods, reason = "these tests stand in for the pipeline")]
 
 mod damage;
 mod embedded;

@@ -21,14 +21,14 @@ pub struct Tree;
 #[derive(Clone, Copy, Debug)]
 pub enum Instance<'a> {
     /// A value.
-    Value(Place<'a>),
+    Value(TreeValue<'a>),
     /// A key.
     Key(&'a str),
 }
 
 /// One value of a document.
 #[derive(Clone, Copy, Debug)]
-pub struct Place<'a> {
+pub struct TreeValue<'a> {
     doc: &'a Document<'a>,
     steps: &'a Steps,
     id: NodeId,
@@ -40,7 +40,7 @@ pub struct Digits<'a>(&'a str);
 
 /// The members or items of a container.
 #[derive(Debug)]
-pub struct Inside<'a>(Place<'a>, Children<'a>);
+pub struct Inside<'a>(TreeValue<'a>, Children<'a>);
 
 /// The members of an object, with their keys.
 #[derive(Debug)]
@@ -48,19 +48,19 @@ pub struct Members<'a>(Inside<'a>);
 
 impl<'a> Instance<'a> {
     pub(super) fn new(doc: &'a Document<'a>, id: NodeId, steps: &'a Steps) -> Self {
-        Self::Value(Place { doc, steps, id })
+        Self::Value(TreeValue { doc, steps, id })
     }
 
     #[inline]
-    fn of_kind(&self, kind: Kind) -> Option<Place<'a>> {
+    fn of_kind(&self, kind: Kind) -> Option<TreeValue<'a>> {
         match self {
-            Self::Value(place) if place.doc.kind(place.id) == kind => Some(*place),
+            Self::Value(value) if value.doc.kind(value.id) == kind => Some(*value),
             Self::Value(_) | Self::Key(_) => None,
         }
     }
 }
 
-impl<'a> Place<'a> {
+impl<'a> TreeValue<'a> {
     /// Counts the children, which are a linked list.
     fn count(&self) -> usize {
         let count = self.doc.children(self.id).take(self.steps.left()).count();
@@ -93,17 +93,17 @@ impl Json for Tree {
 }
 
 impl<'a> Node<'a, Tree> for Instance<'a> {
-    type Object = Place<'a>;
-    type Array = Place<'a>;
+    type Object = TreeValue<'a>;
+    type Array = TreeValue<'a>;
     type Number = Digits<'a>;
 
     #[inline]
-    fn as_object(&self) -> Option<Place<'a>> {
+    fn as_object(&self) -> Option<TreeValue<'a>> {
         self.of_kind(Kind::Object)
     }
 
     #[inline]
-    fn as_array(&self) -> Option<Place<'a>> {
+    fn as_array(&self) -> Option<TreeValue<'a>> {
         self.of_kind(Kind::List)
     }
 
@@ -111,7 +111,7 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
     fn as_string(&self) -> Option<Cow<'a, str>> {
         match self {
             Self::Key(key) => Some(Cow::Borrowed(key)),
-            Self::Value(_) => self.of_kind(Kind::Text).map(|Place { doc, steps, id }| {
+            Self::Value(_) => self.of_kind(Kind::Text).map(|TreeValue { doc, steps, id }| {
                 if steps.read(doc.literal(id)) { doc.text(id) } else { Cow::default() }
             }),
         }
@@ -119,7 +119,7 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
 
     #[inline]
     fn as_number(&self) -> Option<Digits<'a>> {
-        let Place { doc, steps, id } = self.of_kind(Kind::Number)?;
+        let TreeValue { doc, steps, id } = self.of_kind(Kind::Number)?;
         let digits = doc.literal(id);
         Some(Digits(if steps.read(digits) { digits } else { "0" }))
     }
@@ -131,7 +131,7 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
 
     #[inline]
     fn as_boolean(&self) -> Option<bool> {
-        self.of_kind(Kind::Bool).map(|place| place.doc.literal(place.id) == "true")
+        self.of_kind(Kind::Bool).map(|value| value.doc.literal(value.id) == "true")
     }
 
     fn is_null(&self) -> bool {
@@ -140,8 +140,8 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
 
     #[inline]
     fn json_type(&self) -> JsonType {
-        let Self::Value(place) = self else { return JsonType::String };
-        match place.doc.kind(place.id) {
+        let Self::Value(value) = self else { return JsonType::String };
+        match value.doc.kind(value.id) {
             Kind::Null => JsonType::Null,
             Kind::Bool => JsonType::Boolean,
             Kind::Number => JsonType::Number,
@@ -153,15 +153,15 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
 
     fn equals_value(&self, expected: &Value) -> bool {
         match self {
-            Self::Value(place) => place.comparison().equals(place.id, expected),
+            Self::Value(value) => value.comparison().equals(value.id, expected),
             Self::Key(key) => expected == key,
         }
     }
 
     /// With equality and uniqueness done in place, only an error asks for a copy, and ours quote no value.
     fn to_value(&self) -> Cow<'a, Value> {
-        if let Self::Value(place) = self {
-            place.steps.take(STEPS_PER_ERROR);
+        if let Self::Value(value) = self {
+            value.steps.take(STEPS_PER_ERROR);
         }
         Cow::Owned(Value::Null)
     }
@@ -173,15 +173,15 @@ impl<'a> Node<'a, Tree> for Instance<'a> {
 
     fn identity(&self) -> Option<NodeIdentity> {
         Some(match self {
-            Self::Value(place) => {
-                NodeIdentity::tagged(std::ptr::from_ref(place.doc).addr(), place.id.number())
+            Self::Value(value) => {
+                NodeIdentity::tagged(std::ptr::from_ref(value.doc).addr(), value.id.number())
             }
             Self::Key(key) => NodeIdentity::tagged(key.as_ptr().addr(), u32::MAX),
         })
     }
 }
 
-impl<'a> Object<'a, Tree> for Place<'a> {
+impl<'a> Object<'a, Tree> for TreeValue<'a> {
     type Node = Instance<'a>;
     type MemberName = &'a str;
     type MembersIter = Members<'a>;
@@ -199,7 +199,7 @@ impl<'a> Object<'a, Tree> for Place<'a> {
         let found =
             self.doc.children(self.id).inspect(|_| passed += 1).find(|id| self.doc.key(*id) == &**key);
         self.steps.take(1 + passed);
-        found.map(|id| Instance::Value(Place { id, ..*self }))
+        found.map(|id| Instance::Value(TreeValue { id, ..*self }))
     }
 
     #[inline]
@@ -208,7 +208,7 @@ impl<'a> Object<'a, Tree> for Place<'a> {
     }
 }
 
-impl<'a> Array<'a, Tree> for Place<'a> {
+impl<'a> Array<'a, Tree> for TreeValue<'a> {
     type Node = Instance<'a>;
     type ElementsIter = Inside<'a>;
 
@@ -232,7 +232,7 @@ impl<'a> Iterator for Inside<'a> {
     #[inline]
     fn next(&mut self) -> Option<Instance<'a>> {
         let id = self.1.next()?;
-        self.0.steps.take(1).then_some(Instance::Value(Place { id, ..self.0 }))
+        self.0.steps.take(1).then_some(Instance::Value(TreeValue { id, ..self.0 }))
     }
 }
 
@@ -244,7 +244,7 @@ impl<'a> Iterator for Members<'a> {
         let Inside(parent, children) = &mut self.0;
         let id = children.next()?;
         let key = parent.doc.key(id);
-        parent.steps.read(key).then_some((key, Instance::Value(Place { id, ..*parent })))
+        parent.steps.read(key).then_some((key, Instance::Value(TreeValue { id, ..*parent })))
     }
 }
 

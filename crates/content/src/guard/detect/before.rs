@@ -37,7 +37,7 @@ pub(super) enum Before {
 
 /// Where a match may start.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Place {
+pub(super) enum Anchor {
     Anywhere,
     /// Not after an ASCII letter or digit.
     Word,
@@ -84,23 +84,23 @@ impl Before {
         }
     }
 
-    /// Whether a match that starts with `byte` is in `place`.
-    pub(super) fn is_at(self, place: Place, byte: u8) -> bool {
+    /// Whether a match that starts with `byte` is at `anchor`.
+    pub(super) fn is_at(self, anchor: Anchor, byte: u8) -> bool {
         let is_word_start =
             || self.is_word() != Some(true) || matches!(self, Self::Underscore | Self::Alphabet);
-        match place {
-            Place::Anywhere => true,
-            Place::Word => is_word_start(),
-            Place::Name => is_word_start() || (self == Self::Lower && byte.is_ascii_uppercase()),
-            Place::Token => {
+        match anchor {
+            Anchor::Anywhere => true,
+            Anchor::Word => is_word_start(),
+            Anchor::Name => is_word_start() || (self == Self::Lower && byte.is_ascii_uppercase()),
+            Anchor::Token => {
                 is_word_start() && !matches!(self, Self::Dash | Self::Underscore | Self::DigitAndJoint)
             }
-            Place::NoScheme => is_word_start() && self != Self::Colon,
-            Place::Number => is_word_start() && self != Self::DigitAndJoint,
-            Place::LoneNumber => {
+            Anchor::NoScheme => is_word_start() && self != Self::Colon,
+            Anchor::Number => is_word_start() && self != Self::DigitAndJoint,
+            Anchor::LoneNumber => {
                 is_word_start() && !matches!(self, Self::DigitAndJoint | Self::DigitAndSpace)
             }
-            Place::Apart => {
+            Anchor::Apart => {
                 matches!(self, Self::Start | Self::LineBreak | Self::Gap | Self::DigitAndSpace | Self::Other)
             }
         }

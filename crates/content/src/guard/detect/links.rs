@@ -1,7 +1,7 @@
 //! URLs in prose, on hosts that are not allowed.
 
 use super::Builtin;
-use super::before::Place;
+use super::before::Anchor;
 use super::hosts::{AllowedHost, is_allowed};
 use super::rule::{Check, Rule};
 
@@ -36,39 +36,39 @@ pub(super) fn rules() -> Vec<Rule> {
     let more = format!(r"([.,;:!?*_~]*(?:{plain}|\({plain}*\)|\[{plain}*\]))*");
     let path = format!(r"(?:{JOINTS}{HOST_END}|(\.?(?:\\?/|[?#]{LETTER})){more})");
     let disguise = disguise(&host);
-    let unlisted = |place, regex| Rule { check: Check::Hosts(is_unlisted), ..link(place, regex) };
+    let unlisted = |anchor, regex| Rule { check: Check::Hosts(is_unlisted), ..link(anchor, regex) };
     vec![
         // s3://bucket/key
-        unlisted(Place::Word, format!("(?<find>{scheme}(?<sure>){host}){path}")),
+        unlisted(Anchor::Word, format!("(?<find>{scheme}(?<sure>){host}){path}")),
         // https://host, https:\\host and www.host, even in the middle of a word
-        unlisted(Place::Anywhere, format!("(?<find>{web_start}(?<sure>){host}){path}")),
+        unlisted(Anchor::Anywhere, format!("(?<find>{web_start}(?<sure>){host}){path}")),
         // https:host.test
         unlisted(
-            Place::Word,
+            Anchor::Word,
             format!(r"(?<find>{WEB}:(?:{LETTER}|%)(?<sure>)[0-9A-Za-z%_\-]*[.:@]{host}){path}"),
         ),
         // //host.test
         unlisted(
-            Place::NoScheme,
+            Anchor::NoScheme,
             format!(r"(?<find>//(?:[^\s</?#]*(?:(?:\.|。){host}|[0-9A-Za-z]\.{IDEOGRAPH})|localhost)){path}"),
         ),
         // http://[::1] and //[::1]
-        unlisted(Place::Word, format!("(?<find>(?:{scheme}|//){IPV6})(?:(/){more})?")),
+        unlisted(Anchor::Word, format!("(?<find>(?:{scheme}|//){IPV6})(?:(/){more})?")),
         // host.com/path. With no path it is only a name.
         unlisted(
-            Place::Apart,
+            Anchor::Apart,
             format!(r"(?<find>[0-9A-Za-z][0-9A-Za-z.\-]*\.(?:{DOMAINS})(?::[0-9]+)?)(/|\?{LETTER}){more}"),
         ),
         // https://allowed.test"@host, whatever the first host is
-        link(Place::Anywhere, format!("(?<find>{web_start}(?<sure>){disguise}){more}")),
+        link(Anchor::Anywhere, format!("(?<find>{web_start}(?<sure>){disguise}){more}")),
         // https://例え.test
-        link(Place::Anywhere, format!(r"(?<find>{WEB}:[/\\]+{IDEOGRAPH})({IDEOGRAPH})*{more}")),
+        link(Anchor::Anywhere, format!(r"(?<find>{WEB}:[/\\]+{IDEOGRAPH})({IDEOGRAPH})*{more}")),
     ]
 }
 
 /// A rule for links, which may be long.
-pub(super) fn link(place: Place, regex: String) -> Rule {
-    Rule { max_length: 1024, ..Rule::new(Builtin::Link, place, regex) }
+pub(super) fn link(anchor: Anchor, regex: String) -> Rule {
+    Rule { max_length: 1024, ..Rule::new(Builtin::Link, anchor, regex) }
 }
 
 /// A host that seems to end, but does not for a renderer that takes all up to the next space as the URL.

@@ -100,8 +100,8 @@ impl Machine {
             step.follow(*thread, !awaits_check, to);
         }
         if let Some(byte) = byte {
-            for &(place, state) in if to.takes_starts() { program.starts(byte) } else { &[] } {
-                if self.before.is_at(place, byte) {
+            for &(anchor, state) in if to.takes_starts() { program.starts(byte) } else { &[] } {
+                if self.before.is_at(anchor, byte) {
                     step.follow(Thread { state: state.as_u32(), value: None }, true, to);
                 }
             }

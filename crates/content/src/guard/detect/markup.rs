@@ -3,7 +3,7 @@
 //! Nothing here parses those, since renderers disagree. A destination is looked for after all that any of them could take
 //! to introduce one, code blocks included, and must be allowed however it is read.
 
-use super::before::Place;
+use super::before::Anchor;
 use super::hosts::{AllowedHost, is_allowed};
 use super::links::{DOT, LETTER, WEB, link};
 use super::rule::{Check, Rule};
@@ -50,7 +50,7 @@ pub(super) fn rules() -> Vec<Rule> {
         // <style>@import "URL"; p { background: url(URL) }
         format!(r#"(?:{STYLE}["'(]|{AFTER_MARKS_LOST}["'(,;=\s]){SPACE}(?:[0-9A-Za-z+.\-]+:)?{string}"#),
     ];
-    regexes.map(|regex| Rule { check: Check::Hosts(is_unlisted), ..link(Place::Anywhere, regex) }).into()
+    regexes.map(|regex| Rule { check: Check::Hosts(is_unlisted), ..link(Anchor::Anywhere, regex) }).into()
 }
 
 /// A destination that ends at one of `closers`.

@@ -1,7 +1,7 @@
 //! An operator's own pattern.
 
 use super::Builtin;
-use super::before::Place;
+use super::before::Anchor;
 use super::program::Program;
 use super::rule::{Check, Kind, Rule, at_least};
 
@@ -74,7 +74,7 @@ impl Pattern {
     pub(super) fn rule(&self) -> Rule {
         Rule {
             kind: Kind::Pattern(self.name.as_str().into()),
-            place: Place::Anywhere,
+            anchor: Anchor::Anywhere,
             regex: self.source.clone(),
             max_length: MAX_MATCH,
             check: Check::None,

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use smallvec::SmallVec;
 
 use super::Builtin::{self, Card, Email, Iban, Phone, Ssn};
-use super::before::Place;
+use super::before::Anchor;
 use super::rule::{END, Rule, at_least};
 
 /// With the full-width digits of Chinese and Japanese.
@@ -58,7 +58,7 @@ const COUNTRY: &str = "1|7|2[07]|21[12368]|2[2-6][0-9]|29[01789]|3[0-469]|3[578]
 
 pub(super) fn cards() -> Vec<Rule> {
     let card =
-        |place, shape: String| Rule::new(Card, place, format!("(?<find>(?:{shape}){END})")).check(is_card);
+        |anchor, shape: String| Rule::new(Card, anchor, format!("(?<find>(?:{shape}){END})")).check(is_card);
     let gap = format!(r"(?:{SPACE}{{1,2}}| ?{DASH} ?|[._+]|%20|\r?\n)");
     let first_four = format!("(?:2[2-7]|[3-6][0-9]|8[12]|97|(?u:[２-６][０-９])){DIGIT}{{2}}");
     let fours = format!("(?:{gap}{DIGIT}{{4}}){{2}}{gap}(?:{DIGIT}{{1,4}}|{DIGIT}{{4}}{gap}{DIGIT}{{1,3}})");
@@ -67,10 +67,10 @@ pub(super) fn cards() -> Vec<Rule> {
     let names = r"(?i:(?:credit|debit|payment)?card|cc|ccn|pan|visa|mastercard|amex)|卡号|カード番号";
     vec![
         // 4111111111111111. Other issuers' longer numbers are far rarer than 64-bit ids.
-        card(Place::Number, format!("{first_four}{DIGIT}{{9,12}}|(?:4[0-9]|62)[0-9]{{15,17}}"))
+        card(Anchor::Number, format!("{first_four}{DIGIT}{{9,12}}|(?:4[0-9]|62)[0-9]{{15,17}}"))
             .begun(at_least::<11>),
         // 4111 1111 1111 1111 and 3782 822463 10005
-        card(Place::Word, format!("{first_four}(?:{fours}|{uneven})"))
+        card(Anchor::Word, format!("{first_four}(?:{fours}|{uneven})"))
             .begun(|text| text.len() >= 9 && text.contains([' ', '-'])),
         // card number: 41 11 11 11 11 11 11 11
         named(Card, names, &format!("{DIGIT}(?:{gap}?{DIGIT}){{12,18}}")).check(is_card).begun(at_least::<7>),
@@ -78,7 +78,7 @@ pub(super) fn cards() -> Vec<Rule> {
 }
 
 pub(super) fn ibans() -> Vec<Rule> {
-    let iban = |regex| Rule::new(Iban, Place::Word, regex).check(is_iban);
+    let iban = |regex| Rule::new(Iban, Anchor::Word, regex).check(is_iban);
     let (gap, any) = (format!(r"(?:{SPACE}{{1,2}}|[\-.])"), "[0-9A-Za-z]");
     let compact = "(?:[a-z]{4}|[a-z])?[0-9]{10,26}";
     let fours = format!("(?:{gap}{any}{{4}}){{2,7}}{gap}{any}{{1,4}}");
@@ -93,13 +93,13 @@ pub(super) fn ibans() -> Vec<Rule> {
 
 pub(super) fn ssns() -> Vec<Rule> {
     let shape = |gap: &str| format!("[0-9]{{3}}{gap}[0-9]{{2}}{gap}[0-9]{{4}}");
-    let ssn = |place, gap, end| Rule::new(Ssn, place, format!("(?<find>{}){end}", shape(gap)));
+    let ssn = |anchor, gap, end| Rule::new(Ssn, anchor, format!("(?<find>{}){end}", shape(gap)));
     let names = r"(?i:ssn|ss ?#|social[ _\-]?security|soc\.? ?sec|social|tax[ _\-]?id)";
     let rules = [
         // 123-45-6789, 123.45.6789 and 123 45 6789
-        ssn(Place::Number, DASH, NUMBER_END).begun(at_least::<8>),
-        ssn(Place::Number, r"\.", NUMBER_END),
-        ssn(Place::LoneNumber, SPACE, LONE_END),
+        ssn(Anchor::Number, DASH, NUMBER_END).begun(at_least::<8>),
+        ssn(Anchor::Number, r"\.", NUMBER_END),
+        ssn(Anchor::LoneNumber, SPACE, LONE_END),
         // SSN: 123456789, and 123456789 is my SSN
         named(Ssn, names, &shape(&format!("(?:{SPACE}|{DASH})?"))).begun(at_least::<5>),
         named_after(Ssn, "[0-9]{9}", "SSN|ssn|[Ss]ocial [Ss]ecurity"),
@@ -112,7 +112,7 @@ pub(super) fn emails() -> Vec<Rule> {
     let user = format!(r"{letter}(?:{letter}|[._%+'\-]|’|\\_)*");
     let at = r"(?:@|%40|＠|\\u0040)";
     let domain = format!(r"(?:{letter}(?:{letter}|-)*\.)+(?:[A-Za-z]{{2,24}}|xn--[0-9a-z\-]+|рф)");
-    let rule = Rule::new(Email, Place::Token, format!(r"[_\-]*(?<find>{user}{at}{domain}{END})"));
+    let rule = Rule::new(Email, Anchor::Token, format!(r"[_\-]*(?<find>{user}{at}{domain}{END})"));
     let is_begun = |text: &str| text.split_once('@').is_some_and(|(_, it)| !it.starts_with(char::is_numeric));
     vec![rule.check(is_email).begun(is_begun)]
 }
@@ -120,9 +120,9 @@ pub(super) fn emails() -> Vec<Rule> {
 pub(super) fn phones() -> Vec<Rule> {
     let extension = "[xX][0-9]";
     let phone = |shape: String| {
-        Rule::new(Phone, Place::Number, format!("(?<find>{shape})(?:{NUMBER_END}|{extension})"))
+        Rule::new(Phone, Anchor::Number, format!("(?<find>{shape})(?:{NUMBER_END}|{extension})"))
     };
-    let spaced = |shape: String| Rule::new(Phone, Place::LoneNumber, format!("(?<find>{shape}){LONE_END}"));
+    let spaced = |shape: String| Rule::new(Phone, Anchor::LoneNumber, format!("(?<find>{shape}){LONE_END}"));
     let gap = format!(r"(?:{SPACE}|{DASH}|\.)");
     let next_digit = format!(r"(?:(?:{gap}|[(/]|\){gap}?| \(| - )?[0-9])");
     let national = |gap: &str| format!(r"0[1-9][0-9]{{0,3}}(?:{gap}[0-9]{{2,8}}){{1,4}}");
@@ -135,7 +135,7 @@ pub(super) fn phones() -> Vec<Rule> {
         // +44 (0)20 7946 0123
         Rule::new(
             Phone,
-            Place::Word,
+            Anchor::Word,
             format!(r"(?<find>(?:\(?\+|%2B)(?:{COUNTRY}){next_digit}{{6,13}})(?:{END}|{extension})"),
         )
         .check(is_international)
@@ -164,13 +164,13 @@ pub(super) fn phones() -> Vec<Rule> {
 
 /// A value after a word or key that names it.
 fn named(kind: Builtin, names: &str, value: &str) -> Rule {
-    Rule::new(kind, Place::Name, format!("(?:{names}){AFTER_NAME}(?<find>{value}{END})"))
+    Rule::new(kind, Anchor::Name, format!("(?:{names}){AFTER_NAME}(?<find>{value}{END})"))
 }
 
 /// A value such as that in "123456789 is my SSN".
 fn named_after(kind: Builtin, value: &str, names: &str) -> Rule {
     let regex = format!(r"(?<find>{value}) (?:\(|is (?:my|your|his|her|their|the) )(?:{names}){END}");
-    Rule::new(kind, Place::Number, regex)
+    Rule::new(kind, Anchor::Number, regex)
 }
 
 fn digits(text: &str) -> SmallVec<[u8; 32]> {

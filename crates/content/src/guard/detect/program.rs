@@ -6,7 +6,7 @@ use regex_automata::nfa::thompson::{self, NFA, State};
 use regex_automata::util::primitives::StateID;
 use regex_syntax::ParserBuilder;
 
-use super::before::Place;
+use super::before::Anchor;
 use super::rule::{Kind, Rule};
 
 /// The most memory that the automaton may take. All the built-in rules need less than a quarter of it.
@@ -20,7 +20,7 @@ pub(super) struct Program {
     /// What each end of each group means.
     marks: Vec<Option<Mark>>,
     /// For each byte, the rules that can start with it.
-    starts: Vec<Vec<(Place, StateID)>>,
+    starts: Vec<Vec<(Anchor, StateID)>>,
 }
 
 /// A point in a rule's expression. See [`Rule`].
@@ -60,7 +60,7 @@ impl Program {
         *self.marks.get(slot)?
     }
 
-    pub(super) fn starts(&self, byte: u8) -> &[(Place, StateID)] {
+    pub(super) fn starts(&self, byte: u8) -> &[(Anchor, StateID)] {
         self.starts.get(usize::from(byte)).map_or(&[], Vec::as_slice)
     }
 }
@@ -102,7 +102,7 @@ fn marks(nfa: &NFA, rules: &[Rule]) -> Vec<Option<Mark>> {
     marks
 }
 
-fn starts(nfa: &NFA, rules: &[Rule]) -> Vec<Vec<(Place, StateID)>> {
+fn starts(nfa: &NFA, rules: &[Rule]) -> Vec<Vec<(Anchor, StateID)>> {
     let mut starts = vec![Vec::new(); 256];
     let mut seen = foldhash::HashSet::default();
     for (rule, start) in rules.iter().zip(nfa.patterns().filter_map(|pattern| nfa.start_pattern(pattern))) {
@@ -118,7 +118,7 @@ fn starts(nfa: &NFA, rules: &[Rule]) -> Vec<Vec<(Place, StateID)>> {
                         if read_byte(state, byte).is_some()
                             && list.last().is_none_or(|(_, last)| *last != start)
                         {
-                            list.push((rule.place, start));
+                            list.push((rule.anchor, start));
                         }
                     }
                 }

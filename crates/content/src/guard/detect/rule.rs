@@ -1,7 +1,7 @@
 //! One way of recognising a kind of value.
 
 use super::Builtin;
-use super::before::Place;
+use super::before::Anchor;
 use super::hosts::AllowedHost;
 
 /// No letter or digit follows.
@@ -20,7 +20,7 @@ pub(super) const SHORTEST_LIMIT: usize = 512;
 /// - After `(?<sure>)`, a match that is still undecided at `max_length` counts. Otherwise it is forgotten.
 pub(super) struct Rule {
     pub(super) kind: Kind,
-    pub(super) place: Place,
+    pub(super) anchor: Anchor,
     pub(super) regex: String,
     /// The most bytes that a match may hold back.
     pub(super) max_length: usize,
@@ -45,9 +45,9 @@ pub(super) enum Check {
 }
 
 impl Rule {
-    pub(super) fn new(builtin: Builtin, place: Place, regex: String) -> Self {
+    pub(super) fn new(builtin: Builtin, anchor: Anchor, regex: String) -> Self {
         let kind = Kind::Builtin(builtin);
-        Self { kind, place, regex, max_length: SHORTEST_LIMIT, check: Check::None, is_begun: |_| false }
+        Self { kind, anchor, regex, max_length: SHORTEST_LIMIT, check: Check::None, is_begun: |_| false }
     }
 
     pub(super) fn check(self, check: fn(&str) -> bool) -> Self {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use regex_syntax::escape;
 
 use super::Builtin::Secret;
-use super::before::Place;
+use super::before::Anchor;
 use super::rule::{END, Rule, at_least};
 
 const SHAPES: &str = include_str!("secrets.txt");
@@ -27,7 +27,7 @@ const IN_PRESIGNED_URL: [&str; 4] = ["%2F20", "/20", "&Signature=", "&Expires="]
 
 pub(super) fn rules() -> Vec<Rule> {
     let mut rules: Vec<_> = shapes().flat_map(|(_, shape)| key(shape)).collect();
-    rules.extend([jwt(Place::Word, "", "eyJ"), jwt(Place::Anywhere, "ey", "J")]);
+    rules.extend([jwt(Anchor::Word, "", "eyJ"), jwt(Anchor::Anywhere, "ey", "J")]);
     rules.extend([private_key(), url_password()]);
     rules.extend(password_parameters());
     rules
@@ -51,21 +51,21 @@ fn expand(shape: &str) -> String {
 /// Inside a word, the letters of a key's prefix are only context. Otherwise a stream would hold back the end of most words.
 fn key(shape: &str) -> Vec<Rule> {
     if let Some((name, shape)) = shape.split_once("<is>") {
-        return vec![key_after(Place::Anywhere, &format!("(?i:{name}){AFTER_NAME}"), shape)];
+        return vec![key_after(Anchor::Anywhere, &format!("(?i:{name}){AFTER_NAME}"), shape)];
     } else if let Some(shape) = shape.strip_prefix(r"\b") {
-        return vec![key_after(Place::Word, "", shape)];
+        return vec![key_after(Anchor::Word, "", shape)];
     }
     match shape.split_at(shape.find(|c| !matches!(c, 'a'..='z' | '[' | ']')).unwrap_or_default()) {
         (letters, rest)
             if letters.matches('[').count() == letters.matches(']').count() && !letters.is_empty() =>
         {
-            vec![key_after(Place::Word, "", shape), key_after(Place::Anywhere, letters, rest)]
+            vec![key_after(Anchor::Word, "", shape), key_after(Anchor::Anywhere, letters, rest)]
         }
-        _ => vec![key_after(Place::Anywhere, "", shape)],
+        _ => vec![key_after(Anchor::Anywhere, "", shape)],
     }
 }
 
-fn key_after(place: Place, context: &str, shape: &str) -> Rule {
+fn key_after(anchor: Anchor, context: &str, shape: &str) -> Rule {
     let after = if shape.ends_with(UNLESS_PRESIGNED) { not_before(&IN_PRESIGNED_URL) } else { String::new() };
     let shape = expand(shape);
     // A key of open length is a find once it is long enough, and then grows.
@@ -79,16 +79,16 @@ fn key_after(place: Place, context: &str, shape: &str) -> Rule {
         Some((start, alphabet)) => format!("{context}(?<find>{start}}})({alphabet})*"),
         None => format!("{context}(?<find>{shape}{END}){after}"),
     };
-    Rule::new(Secret, place, regex).check(is_no_example).begun(at_least::<12>)
+    Rule::new(Secret, anchor, regex).check(is_no_example).begun(at_least::<12>)
 }
 
 /// A signed or an encrypted token. Its header alone looks like any JSON in Base64, such as a page token.
-fn jwt(place: Place, context: &str, start: &str) -> Rule {
+fn jwt(anchor: Anchor, context: &str, start: &str) -> Rule {
     let any = BASE64_URL;
     let regex = format!(
         r"{context}(?<find>{start}{any}{{12,}}={{0,2}}\.(?:e[wy]{any}{{4}}|{any}*\.{any}{{8}}))({any}|={{0,2}}\.{any}{{4}})*"
     );
-    Rule { max_length: 4096, ..Rule::new(Secret, place, regex).begun(|text| text.contains('.')) }
+    Rule { max_length: 4096, ..Rule::new(Secret, anchor, regex).begun(|text| text.contains('.')) }
 }
 
 /// Its lines may be quoted, numbered, indented or escaped, and its last ones may be missing.
@@ -102,7 +102,7 @@ fn private_key() -> Rule {
     let lines = format!("({BASE64}|{line_break}(?:{BASE64}{{20}}|{BASE64}+$))*");
     let end = format!("((?:{line_break}{BASE64}+){{0,2}}(?:{line_break})?-{{4,5}} ?END {label})?");
     let regex = format!("(?<find>{start}{headers}{BASE64}{{12}}){lines}{end}");
-    Rule { max_length: 1024, ..Rule::new(Secret, Place::Anywhere, regex) }
+    Rule { max_length: 1024, ..Rule::new(Secret, Anchor::Anywhere, regex) }
 }
 
 /// Passwords often hold `/`, `#` or `@` although they should not. One that starts as a port does may hold no `/`.
@@ -112,7 +112,7 @@ fn url_password() -> Rule {
         r":(?://|\\/\\/){user}:(?<find>{password})@(?:[0-9A-Za-rt-z\[$\{{]|s{})",
         not_before(&["ha256:"])
     );
-    Rule::new(Secret, Place::Anywhere, regex)
+    Rule::new(Secret, Anchor::Anywhere, regex)
         .check(|text| is_password(text) && !is_port_and_more(text))
         .begun(|text| text.len() >= 8 && !text.contains('/'))
 }
@@ -136,7 +136,7 @@ fn password_parameters() -> [Rule; 7] {
         // host=db user=app password=…
         format!(r"\b(?:user|dbname|host|port)=[^\s,()]+ password={}", until("")),
     ];
-    regexes.map(|regex| Rule::new(Secret, Place::Anywhere, regex).check(is_password))
+    regexes.map(|regex| Rule::new(Secret, Anchor::Anywhere, regex).check(is_password))
 }
 
 /// An expression for any text that starts with none of these ASCII `words`. It has to be spelt out, since rules cannot look ahead.

@@ -1,4 +1,5 @@
-//! HTTP/2 to agents, for gRPC. This uses h2 itself, because hyper's client adds a task to each call.
+//! HTTP/2 to agents, for gRPC. This uses h2 itself, to open another connection when one has all the streams
+//! that the agent allows.
 
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};

@@ -1,4 +1,5 @@
 //! Mock agents on loopback, and a policy in front of them.
+#![expect(clippy::disallowed_methods, reason = "these tests stand in for the pipeline")]
 
 mod approved;
 mod cards;

@@ -3,8 +3,8 @@
 use gate_content::text::Runs;
 use gate_protocol::{Answer, Method, Phase, Reason, Refusal, Reply, ReplyFormat, TaskState, Version};
 
+use super::pushed::PushedArtifacts;
 use super::stream_state::StreamState;
-use super::tally::Tally;
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::{Ids, Reach};
@@ -39,7 +39,7 @@ pub(super) async fn missed_events(
     lease: &mut Lease,
 ) -> Result<Vec<Vec<u8>>, Refusal> {
     let withheld = state.assemblies.needs_snapshot(&client.agent.contracts, task_state);
-    let may_have_a_gap = state.pushed.as_ref().is_some_and(Tally::may_have_a_gap);
+    let may_have_a_gap = state.pushed.as_ref().is_some_and(PushedArtifacts::may_have_a_gap);
     let is_unguarded = state.runs.has_missed_text();
     let Some(task) = ids.task().filter(|_| withheld || may_have_a_gap || is_unguarded) else {
         return Ok(Vec::new());
@@ -58,12 +58,12 @@ pub(super) async fn missed_events(
     if snapshot.task().as_deref() != Some(task) {
         return Err(unusable("the agent answered with another task"));
     }
-    if state.pushed.as_ref().is_some_and(|tally| tally.is_ahead_of(&snapshot)) {
+    if state.pushed.as_ref().is_some_and(|pushed| pushed.is_ahead_of(&snapshot)) {
         return Err(unusable("the agent has not saved all that it has pushed"));
     }
     state.assemblies.caught_up();
     state.runs.catch_up(snapshot.state().unwrap_or(task_state));
-    let has_gap = state.pushed.as_mut().is_some_and(|tally| tally.compare(&snapshot));
+    let has_gap = state.pushed.as_mut().is_some_and(|pushed| pushed.compare(&snapshot));
     let is_missed = |key: &str| has_gap || is_unguarded || (withheld && !state.assemblies.has_followed(key));
     let missed = snapshot.item.artifacts.iter().filter(|artifact| is_missed(&artifact.key(&snapshot.doc)));
     Ok(missed

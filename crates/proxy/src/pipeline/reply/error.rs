@@ -104,3 +104,8 @@ impl CheckedError {
         &self.headers
     }
 }
+
+/// Whether a refusal says nothing of its task, so that a page without the task would mislead.
+pub(super) fn fails_a_list(refusal: &Refusal) -> bool {
+    matches!(refusal.reason, Reason::Overloaded | Reason::ScannerUnavailable)
+}

@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::checks::{Checked, Replies};
 use super::error::ReplyError;
+use super::error::fails_a_list;
 use super::index::TaskIndex;
 use super::path::ReplyPath;
 use crate::agents::response::AgentResponse;
@@ -292,11 +293,6 @@ impl Found {
         }
         Ok(())
     }
-}
-
-/// Whether a refusal says nothing of its task, so that a page without the task would mislead.
-pub(super) fn fails_a_list(refusal: &Refusal) -> bool {
-    matches!(refusal.reason, Reason::Overloaded | Reason::ScannerUnavailable)
 }
 
 /// Only a task that has ended is sure to be as the index last saw it.

@@ -158,6 +158,7 @@ impl Inbox {
     }
 
     /// Stores `intake`, unless another came first. An agent that outruns a healthy receiver is slowed to its pace.
+    #[expect(clippy::disallowed_methods, reason = "`intake` makes each notification from a `Checked`")]
     async fn enqueue(&self, intake: Intake) -> Result<bool, Refusal> {
         let (store, deadline) = (self.client.store(), Instant::now() + MAX_QUEUE_WAIT);
         loop {

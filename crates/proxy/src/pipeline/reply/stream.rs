@@ -14,9 +14,9 @@ use gate_protocol::{A2aError, Answer, Method, Reason, Refusal, Repair, ReplyForm
 use http::HeaderMap;
 use tokio::time::{Instant, timeout_at};
 
-use super::arrivals::Arrivals;
-use super::checks::Replies;
+use super::checks::{Checked, Replies};
 use super::error::ReplyError;
+use super::held_since::HeldSince;
 use super::path::ReplyPath;
 use super::source::Source;
 use super::stream_state::MAX_MESSAGE_WAIT;
@@ -24,8 +24,7 @@ use crate::agents::response::AgentResponse;
 use crate::gateway::snapshot::Snapshot;
 use crate::net::budget::Lease;
 use crate::net::offload;
-use crate::pipeline::request::reauthorize;
-use crate::pipeline::response::{self, Body};
+use crate::pipeline::reauthorize::reauthorize;
 use crate::telemetry::Record;
 
 /// Output is handed over at this size, so a slow reader slows its own agent.
@@ -42,7 +41,7 @@ pub struct EventStream {
     peeked: Option<Event>,
     lease: Lease,
     heard: Instant,
-    arrivals: Arrivals,
+    held_since: HeldSince,
     /// All that has arrived is checked.
     is_idle: bool,
 }
@@ -54,6 +53,14 @@ pub(crate) enum Progress {
     Open,
     /// The agent has ended the stream.
     Ended,
+}
+
+/// The last of a stream.
+pub(crate) struct StreamEnd {
+    pub(in crate::pipeline) format: ReplyFormat,
+    pub(in crate::pipeline) events: Vec<Checked>,
+    pub(in crate::pipeline) error: Option<ReplyError>,
+    pub(in crate::pipeline) lease: Lease,
 }
 
 impl EventStream {
@@ -69,9 +76,9 @@ impl EventStream {
         let (agent, caller) = (&replies.translator.agent, replies.translator.caller());
         let is_older = agent.dialect.version < caller.dialect.version;
         let source = Source::new(agent, response, replies.client.limits());
-        let (heard, arrivals) = (Instant::now(), Arrivals::default());
+        let (heard, held_since) = (Instant::now(), HeldSince::default());
         let mut stream =
-            Box::new(Self { replies, source, peeked: None, lease, heard, arrivals, is_idle: false });
+            Box::new(Self { replies, source, peeked: None, lease, heard, held_since, is_idle: false });
         if is_older {
             Box::pin(stream.refuse_if_opened_in_error(record)).await?;
         }
@@ -180,36 +187,32 @@ impl EventStream {
     /// Makes the lease cover just what the stream holds.
     fn resize_lease(&mut self) -> Result<(), Refusal> {
         let ReplyPath::Events(state) = &self.replies.path else { return Ok(()) };
-        self.arrivals.update(state.runs.waiting_messages(), self.heard);
+        self.held_since.update(state.runs.waiting_messages(), self.heard);
         let held = state.size(self.replies.client.limits())? + self.source.held() + self.replies.passed().1;
         self.lease.resize(held)
     }
 
     /// Lets the text that has waited long enough go on as it stands.
     pub(crate) async fn release_messages(&mut self) -> Result<(), Refusal> {
-        if self.arrivals.oldest().is_some_and(|since| since.elapsed() >= MAX_MESSAGE_WAIT) {
-            self.arrivals.clear();
+        if self.held_since.oldest().is_some_and(|since| since.elapsed() >= MAX_MESSAGE_WAIT) {
+            self.held_since.clear();
             self.replies.release(Runs::release_messages).await?;
         }
         self.replies.release_sentences(Sentences::release_waiting).await
     }
 
-    /// The events that have passed so far, if there are any.
-    pub(crate) async fn flush(&mut self, record: &mut Record) -> Result<Option<Body>, Refusal> {
+    /// The events that have passed so far.
+    pub(crate) async fn flush(&mut self, record: &mut Record) -> Vec<Checked> {
         let events = self.replies.flush(record).await;
         record.events += events.len() as u64;
-        (!events.is_empty()).then(|| response::events(self.format(), &events)).transpose()
+        events
     }
 
-    /// The rest of the events, and then the error if the stream ends in one.
-    pub(crate) async fn finish(mut self, end: Result<(), ReplyError>, record: &mut Record) -> Body {
+    /// Ends the stream as `end` says.
+    pub(crate) async fn finish(mut self, end: Result<(), ReplyError>, record: &mut Record) -> StreamEnd {
         let (events, end) = self.replies.finish(end, record).await;
         record.events += events.len() as u64;
-        let (format, mut error) = (self.replies.translator.caller(), end.err());
-        let body = response::last_events(format, &events, error.as_ref())
-            .or_else(|refusal| response::last_events(format, &[], Some(error.insert(refusal.into()))));
-        error.into_iter().for_each(|error| error.audit(record));
-        body.unwrap_or_default().holding(self.lease)
+        StreamEnd { format: self.format().clone(), events, error: end.err(), lease: self.lease }
     }
 
     /// Goes on under a new policy, and so under its contracts, if that still allows the call. It keeps its guards.
@@ -239,7 +242,7 @@ impl EventStream {
 
     /// When the text that has waited longest must go on as it stands.
     pub(crate) fn next_release(&self) -> Option<Instant> {
-        let since = self.arrivals.oldest().into_iter().chain(self.replies.scanning.waiting_since).min()?;
+        let since = self.held_since.oldest().into_iter().chain(self.replies.scanning.waiting_since).min()?;
         Some(since + MAX_MESSAGE_WAIT)
     }
 

@@ -12,7 +12,7 @@ use gate_protocol::{EventTemplate, Reason, Refusal};
 use gate_state::Key;
 use serde::{Deserialize, Serialize};
 
-use super::tally::Tally;
+use super::pushed::PushedArtifacts;
 
 /// The longest that a status message waits for the text that would decide it.
 pub(super) const MAX_MESSAGE_WAIT: Duration = Duration::from_secs(2);
@@ -33,7 +33,7 @@ pub(in crate::pipeline) struct StreamState {
     /// What the contracts know of each artifact.
     pub(super) assemblies: Assemblies,
     /// Only a webhook has this.
-    pub(super) pushed: Option<Tally>,
+    pub(super) pushed: Option<PushedArtifacts>,
     /// The digest of the enforced guards that have read a webhook's runs.
     guards: u64,
     /// An earlier update of a stream, by which the next may be read.

@@ -5,9 +5,7 @@ use std::time::{Duration, SystemTime};
 use gate_identity::{Proven, ReplayMark};
 use gate_policy::{Action, Agent, Buckets, Caller, Delegation, Per};
 use gate_protocol::{Binding, Call, Operation, Reason, Refusal};
-use gate_state::{
-    Admission, Admitted, Bucket, Denied, Key, LimitKind, Quota, ReplayGuard, Slot, SlotRequest,
-};
+use gate_state::{Admission, Bucket, Denied, Grant, Key, LimitKind, Quota, ReplayGuard, Slot, SlotRequest};
 use smallvec::SmallVec;
 
 use super::authorize::action_of;
@@ -18,7 +16,7 @@ use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::Ids;
 use crate::telemetry::Record;
 
-/// Waiting gives a task no more turns, and a chain no more sends, so a client that retries should do so seldom.
+/// The quotas on a task's turns and a chain's sends never refill, so a client should retry seldom.
 const RETRY_WHEN_FUTILE: Duration = Duration::from_secs(60);
 /// A chain's count outlasts the chain by this much, since replicas' clocks differ.
 const CHAIN_COUNT_GRACE: Duration = Duration::from_secs(60);
@@ -111,7 +109,7 @@ impl RateCheck {
     }
 
     /// Counts a refused request, unless that has been done. An agent's shared bucket is left alone,
-    /// or a caller with no access could empty it for everyone.
+    /// or a caller with no authorization could empty it for everyone.
     pub(crate) async fn count_refused(
         mut self,
         snapshot: &Snapshot,
@@ -145,7 +143,7 @@ impl RateCheck {
         buckets: &Buckets<'_>,
         admission: Admission<'_>,
         record: &mut Record,
-    ) -> Result<Admitted, Refusal> {
+    ) -> Result<Grant, Refusal> {
         let stored: SmallVec<[Bucket; 4]> = buckets.iter().map(stored_bucket).collect();
         let name = |index: usize| buckets.get(index).map_or("", |bucket| bucket.name);
         self.counted = true;
@@ -177,9 +175,9 @@ impl RateCheck {
                 .because("a DPoP proof cannot be checked for replay")
                 .retry_after(retry_after),
         })?;
-        record
-            .observed
-            .extend(admitted.observed.iter().map(|index| format!("rate limit {} is exceeded", name(*index))));
+        record.note_observed(
+            admitted.observed.iter().map(|index| format!("rate limit {} is exceeded", name(*index))),
+        );
         Ok(admitted)
     }
 }

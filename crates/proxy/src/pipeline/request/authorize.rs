@@ -5,7 +5,6 @@ use std::sync::Arc;
 use gate_policy::{Action, Agent, Arrival, Caller, Circumstances, Denial, Permit, Policy};
 use gate_protocol::{Call, Dialect, Method, Operation, Reason, Refusal};
 
-use crate::gateway::snapshot::Snapshot;
 use crate::pipeline::agent_client::AgentClient;
 use crate::pipeline::ids::{Ids, Reach};
 use crate::telemetry::Record;
@@ -26,14 +25,14 @@ pub(super) fn action_of<'c>(call: &'c Call<'_>) -> Action<'c> {
 }
 
 /// The rules' answer to a call, and what is needed to ask them again.
-pub(super) struct Access {
+pub(super) struct Authorization {
     pub(super) permit: Permit,
     arrival: Arrival,
     /// The revision of the call that a condition read, if one did.
     judged: Option<usize>,
 }
 
-impl Access {
+impl Authorization {
     /// Asks about the call, and about the webhook that it may carry.
     pub(super) fn ask(
         policy: &Policy,
@@ -84,9 +83,7 @@ pub(super) fn action(
     let permit = policy.authorize(caller, agent, action, circumstances);
     let permit = permit.inspect_err(|denial| record.rule.clone_from(&denial.rule))?;
     record.rule = Some(Arc::clone(permit.rule()));
-    let observed = permit.observed().map(|rule| format!("rule {rule} denies it"));
-    let observed = observed.filter(|sentence| !record.observed.contains(sentence));
-    record.observed.extend(observed);
+    record.note_observed(permit.observed().map(|rule| format!("rule {rule} denies it")));
     Ok(permit)
 }
 
@@ -109,31 +106,4 @@ pub(super) fn support(client: &AgentClient, call: &Call<'_>) -> Result<Dialect, 
         return Err(Reason::PushUnsupported.because("the agent's card or its policy has no webhooks"));
     }
     Ok(endpoint.dialect)
-}
-
-/// Authorizes an open stream under a new policy, and gives the client that it goes on with.
-pub(in crate::pipeline) fn reauthorize(
-    old: &AgentClient,
-    ids: &Ids,
-    method: Option<Method>,
-    snapshot: Arc<Snapshot>,
-) -> Result<AgentClient, Refusal> {
-    let policy = &snapshot.policy;
-    let caller = policy.reidentify(&old.caller)?;
-    let (agent, operation) =
-        policy.agent(&old.agent.name).zip(method.and_then(Method::operation)).ok_or_else(no_such_agent)?;
-    let permit = policy.could_allow(&caller, agent, operation.into()).map_err(|denial| denial.refusal)?;
-    if operation == Operation::Send {
-        permit.check_skill(old.skill())?;
-    }
-    let still_reaches = match ids.reach {
-        Reach::Own => caller.owners(agent).any(|owner| owner == ids.owner),
-        Reach::Foreign => permit.any_task(),
-        Reach::LeftToAgent => true,
-    };
-    if !still_reaches {
-        return Err(Reason::Forbidden.because("the task is no longer this caller's to follow"));
-    }
-    let agent = Arc::clone(agent);
-    old.under(snapshot, agent, caller)
 }

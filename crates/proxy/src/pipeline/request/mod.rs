@@ -8,7 +8,6 @@ mod scan;
 mod stages;
 
 pub use admission::RateCheck;
-pub(super) use authorize::reauthorize;
 pub(crate) use authorize::{may_know, no_such_agent};
 pub(crate) use cards::{card, discovery};
 pub use stages::{Admitted, Authorized, Cleaned, Guarded, Opened, Outbound, Parsed, Validated};

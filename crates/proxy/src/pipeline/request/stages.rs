@@ -14,7 +14,7 @@ use http::request::Parts;
 use tokio::time::Instant;
 
 use super::admission::{self, RateCheck};
-use super::authorize::{self, Access};
+use super::authorize::{self, Authorization};
 use crate::agents::KnownCard;
 use crate::gateway::snapshot::Snapshot;
 use crate::net::budget::Lease;
@@ -54,7 +54,7 @@ struct AllowedCall<'j> {
     /// What the agent will be called in.
     dialect: Dialect,
     client: AgentClient,
-    access: Access,
+    authorization: Authorization,
     started: Instant,
 }
 
@@ -113,17 +113,18 @@ impl<'j> Cleaned<'j> {
         if agent.caller_task_ids {
             call.let_caller_name_task();
         }
-        let access = Access::ask(&snapshot.policy, &caller, &agent, &call, arrival, record)
+        let authorization = Authorization::ask(&snapshot.policy, &caller, &agent, &call, arrival, record)
             .map_err(|denial| denial.refusal)?;
         // The gateway signs for this name, so it must be one that the policy or the card knows.
         let known_skill = |card: &KnownCard| {
             let skill = call.declared_skill()?;
-            (access.permit.show_skills().is_some() || card.has_skill(&skill)).then(|| skill.into_owned())
+            (authorization.permit.show_skills().is_some() || card.has_skill(&skill))
+                .then(|| skill.into_owned())
         };
         let client = AgentClient::new(snapshot, agent, caller, head, known_skill).await?;
         let dialect = authorize::support(&client, &call)?;
         record.agent_dialect = Some(dialect);
-        Ok(Authorized(Box::new(AllowedCall { call, json, format, dialect, client, access, started })))
+        Ok(Authorized(Box::new(AllowedCall { call, json, format, dialect, client, authorization, started })))
     }
 }
 
@@ -131,8 +132,8 @@ impl<'j> Authorized<'j> {
     /// Verifies the seals on the call's task and context.
     pub fn open_ids(self) -> Result<Opened<'j>, Refusal> {
         // A webhook on another's task would outlast the rule, and reading one would show its token.
-        let AllowedCall { call, client, access, .. } = &*self.0;
-        let any_task = access.permit.any_task() && !call.concerns_webhooks();
+        let AllowedCall { call, client, authorization, .. } = &*self.0;
+        let any_task = authorization.permit.any_task() && !call.concerns_webhooks();
         let ids = Ids::open(client.sealer(), &client.caller, call, any_task)?;
         Ok(Opened(self.0, Box::new(ids)))
     }
@@ -173,12 +174,12 @@ impl<'j> Guarded<'j> {
         record: &mut Record,
     ) -> Result<Validated<'j>, Refusal> {
         let Admitted(Opened(allowed, ids), _) = &mut self.0;
-        let AllowedCall { call, dialect, client, access, .. } = &mut **allowed;
+        let AllowedCall { call, dialect, client, authorization, .. } = &mut **allowed;
         let check_skill = |permit: &Permit, call: &Call<'_>| match call.method().sends() {
             true => permit.check_skill(call.declared_skill().as_deref()),
             false => Ok(()),
         };
-        check_skill(&access.permit, call)?;
+        check_skill(&authorization.permit, call)?;
         let contracts = &client.agent.contracts;
         let continues = match ids.task().filter(|_| call.method().sends()) {
             // Where every send names a task, only the agent knows whether it exists.
@@ -194,9 +195,9 @@ impl<'j> Guarded<'j> {
         record.stripped_in += cleaner.counts();
         record.note(notes);
         validated?;
-        access.renew(client, call, ids, record)?;
+        authorization.renew(client, call, ids, record)?;
         // The contract may have dropped the skill, which a rule may require.
-        check_skill(&access.permit, call)?;
+        check_skill(&authorization.permit, call)?;
         Ok(Validated(self.0))
     }
 }
@@ -205,7 +206,7 @@ impl Validated<'_> {
     /// Puts in the agent's own ids and the relay in place of any webhook, and writes the call in the agent's dialect.
     pub async fn encode(self, record: &mut Record) -> Result<Outbound, Refusal> {
         let Admitted(Opened(allowed, mut ids), slot) = self.0;
-        let AllowedCall { mut call, json, format, dialect, client, access, started } = *allowed;
+        let AllowedCall { mut call, json, format, dialect, client, authorization, started } = *allowed;
         record.dropped_references = ids.unseal(client.sealer(), &client.caller, &mut call);
         record.any_task = ids.reach == Reach::Foreign;
         let translates = client.translates(dialect);
@@ -231,7 +232,7 @@ impl Validated<'_> {
                 translator,
                 wait,
                 client,
-                permit: access.permit,
+                permit: authorization.permit,
                 ids,
                 slot,
                 started,

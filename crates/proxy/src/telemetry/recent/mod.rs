@@ -12,7 +12,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use self::counts::{Seconds, Tally};
+use self::counts::{DecisionCounts, Seconds};
 use self::ring::Ring;
 pub(crate) use self::search::{Kept, Query};
 use super::event::Event;
@@ -31,7 +31,7 @@ const MAX_REFUSAL_BATCH_BYTES: usize = 256 << 10;
 /// What has been set aside for the console since the last batch.
 #[derive(Default)]
 pub(super) struct Pending {
-    tally: Tally,
+    decisions: DecisionCounts,
     refusals: Vec<Refusals>,
 }
 
@@ -43,7 +43,7 @@ struct Refusals {
 
 impl Pending {
     pub(super) fn count(&mut self, decision: Decision) {
-        self.tally.add(decision);
+        self.decisions.add(decision);
     }
 
     /// Copies a record's line, unless its decision is `allow`.
@@ -64,7 +64,7 @@ impl Pending {
 
     /// Takes all that `other` holds.
     pub(super) fn append(&mut self, other: &mut Self) {
-        self.tally += std::mem::take(&mut other.tally);
+        self.decisions += std::mem::take(&mut other.decisions);
         self.refusals.append(&mut other.refusals);
     }
 }
@@ -85,7 +85,7 @@ impl Recent {
     pub(super) fn add(&mut self, lines: &[u8], pending: Pending, now: SystemTime) {
         self.updated = Some(now);
         self.batches += 1;
-        self.seconds.add(pending.tally, since_epoch(now).as_secs());
+        self.seconds.add(pending.decisions, since_epoch(now).as_secs());
 
         let end = last_lines(lines, MAX_ALLOWED_BATCH_BYTES);
         self.allowed.push(self.batches, now, end, end.len() == lines.len());

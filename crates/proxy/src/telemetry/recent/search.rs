@@ -27,12 +27,12 @@ pub(crate) struct Kept {
     /// Each with whether it is there for its allowed calls.
     chunks: Vec<(Chunk, bool)>,
     cursor: u64,
-    reach: Reach,
+    reach: KeptSince,
 }
 
 /// For each kind of record that is no longer kept from the start, the time after which all are.
 #[derive(Debug, Serialize)]
-pub(super) struct Reach {
+pub(super) struct KeptSince {
     pub(super) allowed: Option<jiff::Timestamp>,
     /// By reason.
     pub(super) refusals: BTreeMap<&'static str, jiff::Timestamp>,
@@ -46,7 +46,7 @@ pub(crate) struct Found {
     pub(super) more: bool,
     /// The last batch that was searched.
     pub(super) cursor: u64,
-    pub(super) reach: Reach,
+    pub(super) reach: KeptSince,
 }
 
 impl Kept {
@@ -58,7 +58,7 @@ impl Kept {
     ) -> Self {
         let refused = refusals.values().flat_map(|ring| ring.after(after)).map(|chunk| (chunk, false));
         let loss = |ring: &Ring| ring.last_loss()?.try_into().ok();
-        let reach = Reach {
+        let reach = KeptSince {
             allowed: loss(allowed),
             refusals: refusals.iter().filter_map(|(reason, ring)| Some((*reason, loss(ring)?))).collect(),
         };

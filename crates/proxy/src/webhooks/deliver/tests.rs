@@ -1,4 +1,5 @@
 //! The worker against a receiver on loopback.
+#![expect(clippy::disallowed_methods, reason = "these tests stand in for the pipeline")]
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicUsize, Ordering};

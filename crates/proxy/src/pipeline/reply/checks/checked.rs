@@ -2,7 +2,7 @@
 
 use gate_protocol::{Binding, ReplyFormat, TaskPage, Version};
 
-/// JSON that has passed every check. A response or the outbox accepts nothing else.
+/// JSON that has passed every check. Results, events and notifications are made of nothing else.
 pub struct Checked {
     pub(super) json: Vec<u8>,
     pub(super) event_id: Option<String>,

@@ -21,8 +21,8 @@ use super::catch_up;
 use super::error::{CheckedError, ReplyError};
 use super::index::TaskIndex;
 use super::path::ReplyPath;
+use super::pushed::PushedArtifacts;
 use super::scan::{Release, Scan, Scanning};
-use super::tally::Tally;
 use crate::agents::response::{AgentResponse, UnaryBody};
 use crate::net::budget::Lease;
 use crate::pipeline::agent_client::AgentClient;
@@ -140,24 +140,20 @@ impl Replies {
         self.ids.learn(self.client.sealer(), self.client.store(), reply).await?;
         self.index.observe(reply);
         lease.charge(reply.doc.footprint())?;
-        let is_pushed = self.tally().map(|tally| tally.observe(reply)).is_some();
+        let is_pushed = self.pushed().map(|pushed| pushed.observe(reply)).is_some();
         let is_bare_status = match reply.item.kind {
             ItemKind::Task => is_pushed && reply.item.artifacts.is_empty(),
             kind => kind == ItemKind::StatusUpdate,
         };
-        let mut released = Vec::new();
-        let verdict = self.check_text(reply, &mut released)?;
-        if !released.is_empty() {
-            Box::pin(self.pass_released(released)).await?;
-        }
+        let verdict = self.read_text(reply).await?;
         if let Some(state) = reply.state().filter(|state| is_bare_status && state.phase() != Phase::Running) {
             Box::pin(self.complete_artifacts(state, lease)).await?;
         }
         if verdict == Verdict::Relay { self.scan(reply, Some(lease)).await } else { Ok(()) }
     }
 
-    /// Leaves out what the caller may not see, and reads the rest of the text. Earlier text that this decides is `released`.
-    fn check_text(&mut self, reply: &mut Reply<'_>, released: &mut Vec<Vec<u8>>) -> Result<Verdict, Refusal> {
+    /// Leaves out what the caller may not see, and reads the rest of the text. Earlier text that this decides goes on first.
+    async fn read_text(&mut self, reply: &mut Reply<'_>) -> Result<Verdict, Refusal> {
         let exposure = self.client.caller.exposure(&self.client.agent);
         if self.text.guards.enforces() {
             let is_unwanted = matches!(self.path, ReplyPath::Listed { with_history: false, .. });
@@ -169,7 +165,12 @@ impl Replies {
         let ReplyPath::Events(state) = &mut self.path else {
             return self.text.whole(reply).map(|()| Verdict::Relay);
         };
-        state.runs.read(reply, &self.translator.agent, &mut self.text, released)
+        let mut released = Vec::new();
+        let verdict = state.runs.read(reply, &self.translator.agent, &mut self.text, &mut released)?;
+        if !released.is_empty() {
+            Box::pin(self.pass_released(released)).await?;
+        }
+        Ok(verdict)
     }
 
     /// Has the scanners, if there are any, judge a reply whose text has been read. What they let pass goes on.
@@ -189,7 +190,7 @@ impl Replies {
     /// Every task, message and event passes here, the gateway's own too.
     fn validate_and_seal(&mut self, reply: &mut Reply<'_>) -> Result<(), Refusal> {
         if self.client.agent.contracts.artifacts.is_some() {
-            // A breach names its artifact in the audit log, before `approve` has searched it for secrets.
+            // A breach names its artifact in the audit log, before `conceal_secrets` has searched it for secrets.
             let mut names = reply.item.artifacts.iter().filter_map(|artifact| artifact.name);
             names.try_for_each(|name| self.text.secrets.check(reply.doc.text(name).as_bytes()))?;
         }
@@ -202,16 +203,16 @@ impl Replies {
                 .because("nothing of the direct message may be relayed")
                 .by("artifacts")),
             (Verdict::Relay, ReplyPath::Listed { .. }) => {
-                self.translator.listed(reply).and_then(|json| self.approve(json))
+                self.translator.listed(reply).and_then(|json| self.conceal_secrets(json))
             }
             (Verdict::Relay, _) => {
-                self.translator.reply(reply)?.into_iter().try_for_each(|json| self.approve(json))
+                self.translator.reply(reply)?.into_iter().try_for_each(|json| self.conceal_secrets(json))
             }
         }
     }
 
-    /// The last check, on the very bytes that will leave: they repeat none of the gateway's secrets.
-    fn approve(&mut self, mut json: Vec<u8>) -> Result<(), Refusal> {
+    /// The last check, on the very bytes that will leave. They pass if they repeat none of the gateway's secrets.
+    fn conceal_secrets(&mut self, mut json: Vec<u8>) -> Result<(), Refusal> {
         self.text.secrets.conceal(&mut json)?;
         self.push(Checked { json, event_id: None });
         Ok(())
@@ -240,15 +241,15 @@ impl Replies {
         Ok(())
     }
 
-    /// Finishes the task's artifacts, before the caller is told that it is in `state`.
+    /// Finishes the task's artifacts, before the caller is told that it is in `task_state`.
     async fn complete_artifacts(&mut self, task_state: TaskState, lease: &mut Lease) -> Result<(), Refusal> {
         self.release_sentences(Sentences::release_artifacts).await?;
         let ReplyPath::Events(state) = &self.path else { return Ok(()) };
         self.pass_released(catch_up::closing_events(state, &self.translator.agent, &self.ids, task_state))
             .await?;
         let ReplyPath::Events(state) = &mut self.path else { return Ok(()) };
-        let is_untrue =
-            task_state == TaskState::Completed && state.pushed.as_ref().is_some_and(Tally::has_a_gap);
+        let is_untrue = task_state == TaskState::Completed
+            && state.pushed.as_ref().is_some_and(PushedArtifacts::has_a_gap);
         let (client, format) = (&self.client, &self.translator.agent);
         let missed = match catch_up::missed_events(state, client, format, &self.ids, task_state, lease).await
         {
@@ -261,23 +262,20 @@ impl Replies {
         };
         for json in missed {
             let mut reply = catch_up::parse(&self.client, &self.translator.agent, &json)?;
-            let mut released = Vec::new();
-            let verdict = self.check_text(&mut reply, &mut released)?;
-            self.pass_released(released).await?;
-            if verdict == Verdict::Relay {
+            if self.read_text(&mut reply).await? == Verdict::Relay {
                 self.scan(&mut reply, Some(lease)).await?;
             }
         }
         Ok(())
     }
 
-    fn tally(&mut self) -> Option<&mut Tally> {
+    fn pushed(&mut self) -> Option<&mut PushedArtifacts> {
         self.path.state()?.pushed.as_mut()
     }
 
     /// Notes that a notification was refused. If it paused or ended the task, its receiver must not go on waiting.
     pub(super) fn refuse_notification(&mut self) -> Result<(), Refusal> {
-        self.tally().into_iter().for_each(Tally::refuse);
+        self.pushed().into_iter().for_each(PushedArtifacts::refuse);
         let Some(task) =
             self.ids.task().filter(|_| self.index.phase().is_some_and(|it| it != Phase::Running))
         else {

@@ -6,7 +6,7 @@ use gate_protocol::{Envelope, MappedIds, Method, Refusal, ReplyFormat, TaskPage}
 use super::{Checked, Replies};
 use crate::net::budget::Lease;
 use crate::pipeline::reply::catch_up;
-use crate::pipeline::reply::list::fails_a_list;
+use crate::pipeline::reply::error::fails_a_list;
 use crate::pipeline::reply::path::ReplyPath;
 
 /// Checks an answer that was parsed from `json`.
@@ -25,14 +25,15 @@ pub(super) async fn check(
             let card =
                 cards.extended(&client.caller, &client.agent, permit, format.dialect, &source, cleaner);
             let answer = format.result(card.await?.into_bytes());
-            replies.approve(answer)
+            replies.conceal_secrets(answer)
         }
         (Some(Method::PushDelete), ..) => {
             replies.push(Checked::acknowledgement(replies.translator.caller()));
             Ok(())
         }
         (Some(Method::PushCreate | Method::PushGet | Method::PushList), _, Some(change)) => {
-            // The caller's own token is put back, and may be one that the agent was sent. So the agent's bytes are searched instead.
+            // The answer will hold the caller's webhook token, which may equal a secret that the agent was sent. So
+            // the agent's own bytes are searched for secrets, and not the answer.
             replies.text.secrets.check(json)?;
             let json = change.restore(client, &replies.ids, envelope.into_webhooks()?, cleaner).await?;
             let task = replies.ids.mapped.task.as_ref().map_or("", |task| &task.public);
@@ -43,7 +44,7 @@ pub(super) async fn check(
         }
         _ => {
             let answer = guard_json(envelope.into_cleaned(cleaner)?, &mut replies.text.guards)?;
-            replies.approve(answer)
+            replies.conceal_secrets(answer)
         }
     }
 }
@@ -67,5 +68,5 @@ async fn check_page(replies: &mut Replies, mut page: TaskPage, lease: &mut Lease
         replies.ids.mapped = MappedIds::default();
     }
     let page = Checked::page(replies.translator.caller(), page, replies.output.drain(..));
-    replies.approve(page.json)
+    replies.conceal_secrets(page.json)
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Webhooks store this.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Tally {
+pub(super) struct PushedArtifacts {
     size: usize,
     /// The receiver has an artifact that came in chunks, or that more chunks could continue.
     may_have_a_gap: bool,
@@ -18,7 +18,7 @@ pub(super) struct Tally {
     has_chunk_in_hand: bool,
 }
 
-impl Tally {
+impl PushedArtifacts {
     /// Counts the artifacts of a notification as the agent wrote it.
     pub(super) fn observe(&mut self, reply: &Reply<'_>) {
         let (size, chunks) = (artifacts_size(reply), &reply.item.artifacts);

@@ -9,14 +9,14 @@ use std::ops::Range;
 use tokio::time::Instant;
 
 #[derive(Default)]
-pub(super) struct Arrivals {
+pub(super) struct HeldSince {
     /// Oldest first.
     times: VecDeque<Instant>,
     /// How many updates have ever waited.
     total: usize,
 }
 
-impl Arrivals {
+impl HeldSince {
     /// Notes the numbers of the updates that are `waiting`. Any that are new came `now`.
     pub(super) fn update(&mut self, waiting: Range<usize>, now: Instant) {
         self.times.extend((self.total..waiting.end).map(|_| now));
@@ -42,13 +42,13 @@ mod tests {
 
     #[test]
     fn the_wait_counts_from_the_oldest_update_that_still_waits() {
-        let (mut arrivals, start) = (Arrivals::default(), Instant::now());
+        let (mut held_since, start) = (HeldSince::default(), Instant::now());
         let at = |second| start + Duration::from_secs(second);
         for (now, waiting, oldest) in
             [(0, 0..1, Some(0)), (1, 0..2, Some(0)), (2, 1..3, Some(1)), (3, 3..4, Some(3)), (4, 4..4, None)]
         {
-            arrivals.update(waiting, at(now));
-            assert_eq!(arrivals.oldest(), oldest.map(at));
+            held_since.update(waiting, at(now));
+            assert_eq!(held_since.oldest(), oldest.map(at));
         }
     }
 }
