@@ -101,23 +101,21 @@ fn a_refusal_that_overtakes_its_body_keeps_the_connection_or_says_that_it_will_n
     let body = rpc("SendMessage", hello_with(json!({})));
     let head = |start: &str| format!("{start}A2A-Version: 1.0\r\nContent-Length: {}\r\n\r\n", body.len());
     let allowed = head(&request_head("alice")) + &body;
-    let mut answered = 0;
     for (path, status) in [("/agents/agent".into(), 401), (format!("/relay/a2awh_{}", "A".repeat(43)), 404)] {
-        let mut socket = BufReader::new(gate.connect());
+        let (mut socket, before) = (BufReader::new(gate.connect()), gate.agent.count());
         let refused = head(&format!("POST {path} HTTP/1.1\r\nHost: a\r\n"));
         socket.get_mut().write_all(refused.as_bytes()).unwrap();
         gate.audited(json!({ "status": status }));
         socket.get_mut().write_all(body.as_bytes()).unwrap();
         let refusal = next_head(&mut socket);
         assert_has(&refusal, &format!("http/1.1 {status}"));
-        assert_eq!(gate.agent.count(), answered);
+        assert_eq!(gate.agent.count(), before);
         // On a busy machine the body may have come too late.
         if refusal.contains("connection: close") {
             socket = BufReader::new(gate.connect());
         }
         socket.get_mut().write_all(allowed.as_bytes()).unwrap();
         assert_has(next_head(&mut socket), "http/1.1 200");
-        answered += 1;
     }
 }
 

@@ -32,7 +32,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode, F
         Ok(policy) => format!(
             "{}, {}, {} passed",
             counted(policy.agents.len(), "agent"),
-            counted(policy.caller_names().len(), "caller"),
+            counted(gate_policy::caller_names(policy).len(), "caller"),
             counted(policy.tests_passed, "test"),
         ),
         Err(_) => counted(errors, "error"),

@@ -58,7 +58,8 @@ pub(crate) fn explain(question: Question, out: &mut impl Write) -> Result<(), Fa
     let message = question.message.as_deref().map(SampleMessage::parse);
     let details = Details { via: question.via, message, at: question.at, client: question.client };
     let policy = load(&question.policy, Mode::Check)?;
-    let explanation = policy.explain_call(&who, &question.agent, &question.operation, &details)?;
+    let explanation =
+        gate_policy::explain_call(&policy, &who, &question.agent, &question.operation, &details)?;
     question.format.write(out, &explanation, &explanation)
 }
 

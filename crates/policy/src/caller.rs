@@ -154,7 +154,7 @@ impl Caller {
         agent.webhooks.find(url).filter(|_| narrowing.all(|origins| origins.find(url).is_some()))
     }
 
-    /// What [`Policy::restore`](crate::Policy::restore) needs in order to identify this caller again.
+    /// What [`restore_caller`](crate::restore_caller) needs in order to identify this caller again.
     pub fn snapshot(&self) -> CallerSnapshot {
         if let Some(delegation) = self.delegation() {
             let delegated = Some(Box::new((self.actor().snapshot(), delegation.clone())));

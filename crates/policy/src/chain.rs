@@ -55,35 +55,38 @@ impl Party<'_> {
     }
 }
 
-impl Policy {
-    /// `user`'s call as it would come through these agents, for tests and explanations. Each agent
-    /// is taken to be in every caller that names it.
-    pub fn suppose_via(&self, user: Caller, via: &[Arc<Agent>]) -> Result<Caller, String> {
-        let hop = |agent: &Arc<Agent>| {
-            let groups = self.directory.groups.iter().filter(|group| group.agent == Some(agent.index));
-            let actor = self.suppose(groups.cloned().collect());
-            let actor = actor.ok_or_else(|| format!("no caller has `agent: {}`", agent.name))?;
-            Ok(Hop::new(agent, actor, &user))
-        };
-        let hops = via.iter().map(hop).collect::<Result<_, String>>()?;
-        Ok(Caller::of_chain(Chain { user, hops, delegation: None, expires: None }))
-    }
+/// `user`'s call as it would come through these agents, for tests and explanations. Each agent
+/// is taken to be in every caller that names it.
+pub(crate) fn suppose_via(policy: &Policy, user: Caller, via: &[Arc<Agent>]) -> Result<Caller, String> {
+    let hop = |agent: &Arc<Agent>| {
+        let groups = policy.directory.groups.iter().filter(|group| group.agent == Some(agent.index));
+        let actor = policy.suppose(groups.cloned().collect());
+        let actor = actor.ok_or_else(|| format!("no caller has `agent: {}`", agent.name))?;
+        Ok(Hop::new(agent, actor, &user))
+    };
+    let hops = via.iter().map(hop).collect::<Result<_, String>>()?;
+    Ok(Caller::of_chain(Chain { user, hops, delegation: None, expires: None }))
+}
 
-    /// Refuses a delegated call that no rule can make safe.
-    pub fn check_chain(&self, caller: &Caller, agent: &Agent, action: Action<'_>) -> Result<(), Refusal> {
-        if !caller.is_delegated() {
-            return Ok(());
-        }
-        // The only credential at hand is the acting agent's, so every user would get that agent's rights.
-        if matches!(agent.credential, Credential::Caller | Credential::Exchange(..)) {
-            return Err(Reason::Forbidden
-                .because("the agent needs the user's own credential, which a delegated call does not have"));
-        }
-        let depth = self.limits.chain_depth;
-        if action == Operation::Send.into() && caller.via().len() > depth {
-            let refusal = Reason::Loop.because(format!("the call has come through more than {depth} agents"));
-            return Err(refusal.by("limits.chain_depth").retry_after(RETRY_AFTER_LOOP));
-        }
-        Ok(())
+/// Refuses a delegated call that no rule can make safe.
+pub(crate) fn check_chain(
+    policy: &Policy,
+    caller: &Caller,
+    agent: &Agent,
+    action: Action<'_>,
+) -> Result<(), Refusal> {
+    if !caller.is_delegated() {
+        return Ok(());
     }
+    // The only credential at hand is the acting agent's, so every user would get that agent's rights.
+    if matches!(agent.credential, Credential::Caller | Credential::Exchange(..)) {
+        return Err(Reason::Forbidden
+            .because("the agent needs the user's own credential, which a delegated call does not have"));
+    }
+    let depth = policy.limits.chain_depth;
+    if action == Operation::Send.into() && caller.via().len() > depth {
+        let refusal = Reason::Loop.because(format!("the call has come through more than {depth} agents"));
+        return Err(refusal.by("limits.chain_depth").retry_after(RETRY_AFTER_LOOP));
+    }
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use gate_protocol::{Reason, Refusal};
 
+use crate::chain::check_chain;
 use crate::condition::{Question, Standing};
 use crate::expression::Outcome;
 use crate::rules::{Grant, Rule, Widening};
@@ -63,7 +64,7 @@ impl Policy {
             // Once the work is spent every condition fails, so that the order of the rules does not matter.
             if question.is_out_of_work() { self.weigh(question) } else { decision }
         })?;
-        self.check_chain(caller, agent, action).map_err(refuse)?;
+        check_chain(self, caller, agent, action).map_err(refuse)?;
         Ok(permit)
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::chain::suppose_via;
 use crate::directory::Group;
 use crate::pairs::{GridFilter, pairs};
 use crate::scope::Selection;
@@ -49,63 +50,64 @@ pub(crate) struct AllowedCalls<'p> {
     pub(crate) permits: Vec<(Action<'p>, Permit)>,
 }
 
-impl Policy {
-    /// What each caller, taken alone, may do on each agent, from the place `from` on. Each pair that is looked at
-    /// gives its place, and a cell if something that `filter` asks about is allowed, so the reader can stop at any time.
-    pub fn grid(&self, filter: GridFilter<'_>, from: usize) -> impl Iterator<Item = (usize, Option<Cell>)> {
-        let is_wanted = move |cell: &Cell| cell.operations().any(filter.operations);
-        pairs(self, filter, from)
-            .map(move |pair| (pair.place, self.cell(pair.group, pair.agent).filter(is_wanted)))
-    }
+/// What each caller, taken alone, may do on each agent, from the place `from` on. Each pair that is looked at
+/// gives its place, and a cell if something that `filter` asks about is allowed, so the reader can stop at any time.
+pub fn grid(
+    policy: &Policy,
+    filter: GridFilter<'_>,
+    from: usize,
+) -> impl Iterator<Item = (usize, Option<Cell>)> {
+    let is_wanted = move |cell: &Cell| cell.operations().any(filter.operations);
+    pairs(policy, filter, from)
+        .map(move |pair| (pair.place, cell(policy, pair.group, pair.agent).filter(is_wanted)))
+}
 
-    /// What one caller, taken alone, may do on one agent, if anything.
-    fn cell(&self, group: &Arc<Group>, agent: &Agent) -> Option<Cell> {
-        let (mut allowed, mut conditional) = (Vec::new(), Vec::new());
-        for AllowedCalls { caller, permits, .. } in self.allowed_calls(group, agent) {
-            for (action, Permit { depends_on, .. }) in permits {
-                let operation = action.as_str().to_owned();
-                let via: Vec<_> = caller.via().map(|agent| Arc::clone(&agent.name)).collect();
-                if via.is_empty() && depends_on.is_empty() {
-                    allowed.push(operation);
-                } else {
-                    conditional.push(Conditional { operation, via, depends_on });
-                }
+/// What one caller, taken alone, may do on one agent, if anything.
+fn cell(policy: &Policy, group: &Arc<Group>, agent: &Agent) -> Option<Cell> {
+    let (mut allowed, mut conditional) = (Vec::new(), Vec::new());
+    for AllowedCalls { caller, permits, .. } in allowed_calls(policy, group, agent) {
+        for (action, Permit { depends_on, .. }) in permits {
+            let operation = action.as_str().to_owned();
+            let via: Vec<_> = caller.via().map(|agent| Arc::clone(&agent.name)).collect();
+            if via.is_empty() && depends_on.is_empty() {
+                allowed.push(operation);
+            } else {
+                conditional.push(Conditional { operation, via, depends_on });
             }
         }
-        let (caller, agent) = (Arc::clone(&group.name), Arc::clone(&agent.name));
-        (allowed.len() + conditional.len() > 0).then_some(Cell { caller, agent, allowed, conditional })
     }
+    let (caller, agent) = (Arc::clone(&group.name), Arc::clone(&agent.name));
+    (allowed.len() + conditional.len() > 0).then_some(Cell { caller, agent, allowed, conditional })
+}
 
-    /// All that may be allowed, in the order of callers and then agents.
-    pub(crate) fn accesses(&self) -> impl Iterator<Item = AllowedCalls<'_>> {
-        pairs(self, GridFilter::ALL, 0).flat_map(|pair| self.allowed_calls(pair.group, pair.agent))
-    }
+/// All that may be allowed, in the order of callers and then agents.
+pub(crate) fn accesses(policy: &Policy) -> impl Iterator<Item = AllowedCalls<'_>> {
+    pairs(policy, GridFilter::ALL, 0).flat_map(|pair| allowed_calls(policy, pair.group, pair.agent))
+}
 
-    /// Those of the `selected` agents that a call can come through.
-    pub(crate) fn delegating(&self, selected: &Selection) -> Vec<Arc<Agent>> {
-        let agents = selected.indices(self.agents.len()).filter_map(|index| self.agents.get(index));
-        agents.filter(|agent| agent.delegates).cloned().collect()
-    }
+/// Those of the `selected` agents that a call can come through.
+pub(crate) fn delegating(policy: &Policy, selected: &Selection) -> Vec<Arc<Agent>> {
+    let agents = selected.indices(policy.agents.len()).filter_map(|index| policy.agents.get(index));
+    agents.filter(|agent| agent.delegates).cloned().collect()
+}
 
-    /// Tries the direct call, each agent that a rule's `via` lists, and all of a list together.
-    fn allowed_calls<'p>(&'p self, group: &'p Arc<Group>, agent: &'p Agent) -> Vec<AllowedCalls<'p>> {
-        let rules =
-            self.rules.matching([group.index].into_iter(), Some(agent.index)).map(|entry| &entry.item);
-        let mut chains = vec![Vec::new()];
-        for via in rules.filter(|rule| !rule.allow.is_empty()).filter_map(|rule| rule.via.as_ref()) {
-            let listed = self.delegating(via);
-            chains.extend(listed.chunks(1).chain([listed.as_slice()]).map(<[_]>::to_vec));
-        }
-        let places = |chain: &Vec<Arc<Agent>>| chain.iter().map(|agent| agent.index).collect::<Vec<_>>();
-        chains.sort_by_key(places);
-        chains.dedup_by_key(|chain| places(chain));
-        let through = |chain: &Vec<_>| {
-            let caller =
-                self.suppose_via(self.suppose([Arc::clone(group)].into_iter().collect())?, chain).ok()?;
-            let permit = |action| Some((action, self.could_allow_member(&caller, agent, action)?));
-            let permits: Vec<_> = agent.actions().filter_map(permit).collect();
-            (!permits.is_empty()).then_some(AllowedCalls { name: &group.name, caller, agent, permits })
-        };
-        chains.iter().filter_map(through).collect()
+/// Tries the direct call, each agent that a rule's `via` lists, and all of a list together.
+fn allowed_calls<'p>(policy: &'p Policy, group: &'p Arc<Group>, agent: &'p Agent) -> Vec<AllowedCalls<'p>> {
+    let rules = policy.rules.matching([group.index].into_iter(), Some(agent.index)).map(|entry| &entry.item);
+    let mut chains = vec![Vec::new()];
+    for via in rules.filter(|rule| !rule.allow.is_empty()).filter_map(|rule| rule.via.as_ref()) {
+        let listed = delegating(policy, via);
+        chains.extend(listed.chunks(1).chain([listed.as_slice()]).map(<[_]>::to_vec));
     }
+    let places = |chain: &Vec<Arc<Agent>>| chain.iter().map(|agent| agent.index).collect::<Vec<_>>();
+    chains.sort_by_key(places);
+    chains.dedup_by_key(|chain| places(chain));
+    let through = |chain: &Vec<_>| {
+        let caller =
+            suppose_via(policy, policy.suppose([Arc::clone(group)].into_iter().collect())?, chain).ok()?;
+        let permit = |action| Some((action, policy.could_allow_member(&caller, agent, action)?));
+        let permits: Vec<_> = agent.actions().filter_map(permit).collect();
+        (!permits.is_empty()).then_some(AllowedCalls { name: &group.name, caller, agent, permits })
+    };
+    chains.iter().filter_map(through).collect()
 }

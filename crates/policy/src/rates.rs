@@ -76,64 +76,67 @@ pub struct Bucket<'p> {
 /// The buckets of one call.
 pub type Buckets<'p> = SmallVec<[Bucket<'p>; 4]>;
 
-impl Policy {
-    /// The buckets for a call. Where a malformed call leaves the agent or action unknown, only
-    /// entries that do not name one apply.
-    pub fn buckets(&self, caller: &Caller, agent: Option<&Agent>, action: Option<Action<'_>>) -> Buckets<'_> {
-        let mut buckets = Buckets::new();
-        let mut hashed = None;
-        let mut holder = |principal: &Principal| match caller.is_delegated() {
-            true => digest(principal.as_str()),
-            false => *hashed.get_or_insert_with(|| digest(principal.as_str())),
-        };
-        for entry in self.rate_limits.matching(caller.party_indices(), agent.map(|agent| agent.index)) {
-            let limit = &entry.item;
-            let applies = limit.actions.all || action.is_some_and(|action| limit.actions.covers(action));
-            if !applies || caller.is_excepted(&limit.except) {
-                continue;
+/// The buckets for a call. Where a malformed call leaves the agent or action unknown, only
+/// entries that do not name one apply.
+pub fn rate_buckets<'p>(
+    policy: &'p Policy,
+    caller: &Caller,
+    agent: Option<&Agent>,
+    action: Option<Action<'_>>,
+) -> Buckets<'p> {
+    let mut buckets = Buckets::new();
+    let mut hashed = None;
+    let mut holder = |principal: &Principal| match caller.is_delegated() {
+        true => digest(principal.as_str()),
+        false => *hashed.get_or_insert_with(|| digest(principal.as_str())),
+    };
+    for entry in policy.rate_limits.matching(caller.party_indices(), agent.map(|agent| agent.index)) {
+        let limit = &entry.item;
+        let applies = limit.actions.all || action.is_some_and(|action| limit.actions.covers(action));
+        if !applies || caller.is_excepted(&limit.except) {
+            continue;
+        }
+        match limit.per {
+            Per::Principal => {
+                buckets.extend(charged(entry, caller).map(|party| limit.bucket(holder(party.principal))));
             }
-            match limit.per {
-                Per::Principal => {
-                    buckets.extend(charged(entry, caller).map(|party| limit.bucket(holder(party.principal))));
-                }
-                Per::Caller => {
-                    let groups = charged(entry, caller).flat_map(|party| party.groups);
-                    let sharing = groups.filter(|group| entry.callers.contains(group.index));
-                    buckets.extend(sharing.map(|group| limit.bucket(digest(&group.name))));
-                }
-                Per::Agent => buckets.extend(agent.map(|agent| limit.bucket(digest(&agent.name)))),
+            Per::Caller => {
+                let groups = charged(entry, caller).flat_map(|party| party.groups);
+                let sharing = groups.filter(|group| entry.callers.contains(group.index));
+                buckets.extend(sharing.map(|group| limit.bucket(digest(&group.name))));
             }
+            Per::Agent => buckets.extend(agent.map(|agent| limit.bucket(digest(&agent.name)))),
         }
-        if caller.is_delegated() {
-            // Parties may share a caller, and an agent may come twice, but a call counts once.
-            let mut seen = HashSet::default();
-            buckets.retain(|bucket| seen.insert(bucket.key));
-        }
-        if buckets.iter().all(|bucket| bucket.observe || bucket.per == Per::Agent) {
-            buckets.push(self.default_bucket(holder(caller.principal())));
-        }
-        buckets
     }
-
-    /// The bucket for valid credentials that [`identify`](Self::identify) found to be in no caller.
-    pub fn stranger_bucket(&self, proven: &Proven) -> Option<Bucket<'_>> {
-        let principal: &Principal = match (proven.token(), proven.key()) {
-            (Some(token), _) => token.principal(),
-            (None, Some(key)) => &self.directory.key_holder(key)?.key_principal,
-            (None, None) => proven.certificate()?.principal()?,
-        };
-        Some(self.default_bucket(digest(principal.as_str())))
+    if caller.is_delegated() {
+        // Parties may share a caller, and an agent may come twice, but a call counts once.
+        let mut seen = HashSet::default();
+        buckets.retain(|bucket| seen.insert(bucket.key));
     }
+    if buckets.iter().all(|bucket| bucket.observe || bucket.per == Per::Agent) {
+        buckets.push(default_bucket(policy, holder(caller.principal())));
+    }
+    buckets
+}
 
-    fn default_bucket(&self, principal: u128) -> Bucket<'_> {
-        Bucket {
-            key: principal.to_le_bytes(),
-            rate: self.limits.default_rate,
-            burst: u32::try_from(self.limits.default_burst).unwrap_or(u32::MAX),
-            per: Per::Principal,
-            observe: false,
-            name: "default",
-        }
+/// The bucket for valid credentials that [`Policy::identify`] found to be in no caller.
+pub fn stranger_bucket<'p>(policy: &'p Policy, proven: &Proven) -> Option<Bucket<'p>> {
+    let principal: &Principal = match (proven.token(), proven.key()) {
+        (Some(token), _) => token.principal(),
+        (None, Some(key)) => &policy.directory.key_holder(key)?.key_principal,
+        (None, None) => proven.certificate()?.principal()?,
+    };
+    Some(default_bucket(policy, digest(principal.as_str())))
+}
+
+fn default_bucket(policy: &Policy, principal: u128) -> Bucket<'_> {
+    Bucket {
+        key: principal.to_le_bytes(),
+        rate: policy.limits.default_rate,
+        burst: u32::try_from(policy.limits.default_burst).unwrap_or(u32::MAX),
+        per: Per::Principal,
+        observe: false,
+        name: "default",
     }
 }
 

@@ -6,127 +6,38 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use gate_identity::{Certificate, CredentialError, Principal, Proven, Token, TokenRules};
+use gate_identity::{Proven, Token};
 use gate_protocol::{Reason, Refusal};
 
-use crate::caller::Groups;
-use crate::directory::Group;
-use crate::identify::Membership;
-use crate::snapshot::StoredCredentials;
+use crate::delegation::resume;
+use crate::restore::{refuse, restore_direct, rules_of, same_principal};
 use crate::{Caller, CallerSnapshot, Policy};
 
-impl Policy {
-    /// The caller of an open stream, which an earlier policy identified. Its credential may have
-    /// expired since: [`Caller::stream_deadline`] says how long the stream may last.
-    pub fn reidentify(&self, caller: &Caller) -> Result<Caller, Refusal> {
-        let (proven, since) = caller.credentials();
-        if let Some(delegation) = caller.delegation() {
-            return self.resume(self.reidentify(caller.actor())?, delegation.clone(), since);
-        }
-        let revalidate = |token: &Arc<Token>| token.revalidate(self.rules_of(token.issuer())?, since);
-        let token = proven.token().map(revalidate).transpose().map_err(refuse)?;
-        let proven = Proven::new(token, proven.key(), proven.certificate().cloned());
-        let membership = self.membership(&proven, since)?;
-        same_principal(caller.principal(), membership, proven, since)
+/// The caller of an open stream, which an earlier policy identified. Its credential may have
+/// expired since: [`Caller::stream_deadline`] says how long the stream may last.
+pub fn reidentify(policy: &Policy, caller: &Caller) -> Result<Caller, Refusal> {
+    let (proven, since) = caller.credentials();
+    if let Some(delegation) = caller.delegation() {
+        return resume(policy, reidentify(policy, caller.actor())?, delegation.clone(), since);
     }
-
-    /// The caller of a webhook, or a 403 that says why it is one no longer.
-    pub fn restore(&self, snapshot: &CallerSnapshot, now: SystemTime) -> Result<Caller, Refusal> {
-        let restored = match (snapshot.delegated.as_deref(), &snapshot.credentials) {
-            (Some((actor, delegation)), _) => self.resume(self.restore(actor, now)?, delegation.clone(), now),
-            (None, Some(stored)) => self.restore_by_credentials(&snapshot.principal, stored, now),
-            (None, None) => self.restore_by_names(snapshot, now),
-        };
-        restored.map_err(|refusal| Reason::Forbidden.because(refusal.cause))
-    }
-
-    fn restore_by_credentials(
-        &self,
-        principal: &Principal,
-        stored: &StoredCredentials,
-        now: SystemTime,
-    ) -> Result<Caller, Refusal> {
-        let token = stored.claims.as_ref().map(|claims| {
-            let rules = self.rules_of(claims.get("iss").and_then(|iss| iss.as_str()).unwrap_or_default())?;
-            Token::vouched_for(claims.clone(), &Arc::new(rules.clone()), stored.shown).map(Arc::new)
-        });
-        let proven =
-            Proven::new(token.transpose().map_err(refuse)?, stored.key, self.certificate_of(stored)?);
-        // A key that expires beside a live one is a rotation, which webhooks outlast.
-        let holder = stored.key.and_then(|key| self.directory.key_holder(key));
-        if holder.is_some_and(|holder| !holder.has_live_key(now)) {
-            return Err(Reason::Forbidden.because("all of the caller's API keys have expired"));
-        }
-        // Expiry is settled above, so ask about a time at which nothing had expired.
-        let membership = self.membership(&proven, SystemTime::UNIX_EPOCH)?;
-        same_principal(principal, membership, proven, stored.shown)
-    }
-
-    fn certificate_of(&self, stored: &StoredCredentials) -> Result<Option<Arc<Certificate>>, Refusal> {
-        if let Some(names) = &stored.forwarded {
-            return match self.listen.xfcc {
-                true => Ok(Some(Arc::new(Certificate::forwarded(names.clone(), None, None)))),
-                false => Err(Reason::Forbidden.because("forwarded certificates are no longer believed")),
-            };
-        }
-        let chain = stored.chain();
-        if chain.is_empty() {
-            return Ok(None);
-        }
-        let trusted = self.client_trust.as_ref().is_some_and(|trust| trust.trusts(&chain, stored.shown));
-        match Certificate::from_verified_chain(&chain) {
-            Ok(certificate) if trusted => Ok(Some(Arc::new(certificate))),
-            _ => Err(Reason::Forbidden.because("the certificate is revoked, or its authority is gone")),
-        }
-    }
-
-    /// Without stored credentials, a principal stays in each of its callers that could still hold it.
-    fn restore_by_names(&self, snapshot: &CallerSnapshot, now: SystemTime) -> Result<Caller, Refusal> {
-        let principal = &snapshot.principal;
-        let (subject, certificate_name) = (principal.token_subject(), principal.certificate_name());
-        let could_hold = |group: &&Arc<Group>| match (&subject, &group.jwt) {
-            (Some((iss, subject)), Some(jwt)) => self.issuers.get(jwt.issuer).is_some_and(|issuer| {
-                issuer.rules.issuer == *iss
-                    && !issuer.revoked.subjects.matches(subject)
-                    && jwt.has_subject(subject)
-            }),
-            (None, None) => group.keys.is_empty() == certificate_name.is_some(),
-            _ => false,
-        };
-        let named = snapshot.callers.iter().filter_map(|name| self.directory.group(name));
-        let groups: Groups = named
-            .filter(could_hold)
-            .filter(|group| group.keys.is_empty() || group.has_live_key(now))
-            .cloned()
-            .collect();
-        let is_listed =
-            |name: &str| groups.iter().filter_map(|group| group.mtls.as_ref()).any(|mtls| mtls.lists(name));
-        if groups.is_empty() || certificate_name.is_some_and(|name| !is_listed(&name)) {
-            return Err(Reason::Forbidden.because("the principal is no longer in any caller"));
-        }
-        Ok(Caller::assumed(principal.clone(), groups))
-    }
-
-    fn rules_of(&self, iss: &str) -> Result<&TokenRules, CredentialError> {
-        let mut all = self.issuers.iter().map(|issuer| &issuer.rules);
-        all.find(|rules| rules.issuer == iss).ok_or(CredentialError::Issuer)
-    }
+    let revalidate = |token: &Arc<Token>| token.revalidate(rules_of(policy, token.issuer())?, since);
+    let token = proven.token().map(revalidate).transpose().map_err(refuse)?;
+    let proven = Proven::new(token, proven.key(), proven.certificate().cloned());
+    let membership = policy.membership(&proven, since)?;
+    same_principal(caller.principal(), membership, proven, since)
 }
 
-/// The caller, unless its credentials now name somebody else or may no longer name an end user.
-fn same_principal(
-    principal: &Principal,
-    Membership { service, groups, expires }: Membership,
-    proven: Proven,
-    since: SystemTime,
+/// The caller of a webhook, or a 403 that says why it is one no longer.
+pub fn restore_caller(
+    policy: &Policy,
+    snapshot: &CallerSnapshot,
+    now: SystemTime,
 ) -> Result<Caller, Refusal> {
-    let names_users = groups.iter().any(|group| group.on_behalf_of.is_some());
-    if service.as_str() != principal.service() || (principal.is_end_user() && !names_users) {
-        return Err(Reason::Forbidden.because("the credential now names another principal"));
-    }
-    Ok(Caller::new(principal.clone(), groups, proven, since, expires))
-}
-
-fn refuse(error: CredentialError) -> Refusal {
-    Reason::Unauthenticated.because(error.to_string())
+    let restored = match snapshot.delegated.as_deref() {
+        Some((actor, delegation)) => {
+            resume(policy, restore_caller(policy, actor, now)?, delegation.clone(), now)
+        }
+        None => restore_direct(policy, snapshot, now),
+    };
+    restored.map_err(|refusal| Reason::Forbidden.because(refusal.cause))
 }

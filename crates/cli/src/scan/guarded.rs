@@ -37,7 +37,7 @@ pub(super) fn find(policy: &Policy, file: &str, text: &str) -> Vec<Find> {
         cleaned.push(character);
         offsets.extend(at..at + character.len_utf8());
     }
-    let guards = policy.all_guards().map(|entry| &entry.guard);
+    let guards = gate_policy::all_guards(policy).map(|entry| &entry.guard);
     let mut finds: Vec<_> =
         guards.flat_map(|guard| guard.finds(&cleaned).into_iter().map(move |find| (guard, find))).collect();
     finds.sort_by_key(|(_, (_, range))| range.start);

@@ -42,7 +42,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode, F
     text +=
         &format!("{}: {removed} to remove, {kept} to keep\n", counted(kept + removed, "hidden character"));
     if let Some(policy) = &policy {
-        let guards = policy.all_guards().filter(|entry| entry.guard.detectors.is_some()).count();
+        let guards = gate_policy::all_guards(policy).filter(|entry| entry.guard.detectors.is_some()).count();
         text += &format!("{} by {}\n", counted(finds.len(), "find"), counted(guards, "built-in guard"));
     }
     let entries: Vec<_> =

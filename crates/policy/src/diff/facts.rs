@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::directory::{ClaimMatch, EndUser, Group};
 use crate::explain::through;
-use crate::grid::AllowedCalls;
+use crate::grid::{AllowedCalls, accesses};
 use crate::{Dependency, Issuer, Ownership, Policy};
 
 /// What is added to and removed from one subject.
@@ -67,7 +67,7 @@ pub(super) fn access(policy: &Policy) -> Facts {
         }
         (format!("{name}{} on {}", through(caller.via().map(|agent| &*agent.name)), agent.name), facts)
     };
-    policy.accesses().map(facts).collect()
+    accesses(policy).map(facts).collect()
 }
 
 pub(super) fn identities(policy: &Policy) -> Facts {

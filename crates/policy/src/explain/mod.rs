@@ -17,9 +17,12 @@ use serde_json::{Map, Value};
 
 pub use self::message::SampleMessage;
 use self::terms::{contracts, observing, on_tasks};
+use crate::chain::suppose_via;
 use crate::condition::{Question, Standing};
 use crate::decision::effect_of;
 use crate::diagnostic::{near_match, visible};
+use crate::guards::{built_in_guards, guard_lines};
+use crate::rates::rate_buckets;
 use crate::{Action, Agent, Caller, Circumstances, Denial, Dependency, Issuer, Policy};
 
 /// Whose call to explain.
@@ -125,165 +128,168 @@ impl fmt::Display for Explanation {
     }
 }
 
-impl Policy {
-    /// The names of the callers, in order.
-    pub fn caller_names(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
-        self.directory.groups.iter().map(|group| &*group.name)
-    }
+/// The names of the callers, in order.
+pub fn caller_names(policy: &Policy) -> impl ExactSizeIterator<Item = &str> + Clone {
+    policy.directory.groups.iter().map(|group| &*group.name)
+}
 
-    /// Decides a direct call of which no more is known, and says why.
-    pub fn explain(&self, who: &Who, agent: &str, operation: &str) -> Result<Explanation, UnknownName> {
-        self.explain_call(who, agent, operation, &Details::default())
-    }
+/// Decides a direct call of which no more is known, and says why.
+pub fn explain(policy: &Policy, who: &Who, agent: &str, operation: &str) -> Result<Explanation, UnknownName> {
+    explain_call(policy, who, agent, operation, &Details::default())
+}
 
-    /// Decides a call as live traffic is decided, and says why.
-    pub fn explain_call(
-        &self,
-        who: &Who,
-        agent: &str,
-        operation: &str,
-        details: &Details,
-    ) -> Result<Explanation, UnknownName> {
-        let find = |name: &str| {
-            let known = self.agents.iter().map(|agent| &*agent.name);
-            self.agent(name).cloned().ok_or_else(|| unknown("agent", name, known))
-        };
-        let agent = &find(agent)?;
-        let via = details.via.iter().map(|name| find(name)).collect::<Result<Vec<_>, _>>()?;
-        let action = agent.actions().find(|action| action.as_str() == operation);
-        let action =
-            action.ok_or_else(|| unknown("operation", operation, agent.actions().map(Action::as_str)))?;
-        if details.message.is_some() && action != Operation::Send.into() {
-            return Err(UnknownName(format!("`{operation}` has no message; only `send` has one")));
+/// Decides a call as live traffic is decided, and says why.
+pub fn explain_call(
+    policy: &Policy,
+    who: &Who,
+    agent: &str,
+    operation: &str,
+    details: &Details,
+) -> Result<Explanation, UnknownName> {
+    let find = |name: &str| {
+        let known = policy.agents.iter().map(|agent| &*agent.name);
+        policy.agent(name).cloned().ok_or_else(|| unknown("agent", name, known))
+    };
+    let agent = &find(agent)?;
+    let via = details.via.iter().map(|name| find(name)).collect::<Result<Vec<_>, _>>()?;
+    let action = agent.actions().find(|action| action.as_str() == operation);
+    let action =
+        action.ok_or_else(|| unknown("operation", operation, agent.actions().map(Action::as_str)))?;
+    if details.message.is_some() && action != Operation::Send.into() {
+        return Err(UnknownName(format!("`{operation}` has no message; only `send` has one")));
+    }
+    let mut explanation = Explanation {
+        via: details.via.clone(),
+        agent: agent.name.to_string(),
+        operation: operation.to_owned(),
+        ..Explanation::default()
+    };
+    match imagine(policy, who)?.and_then(|user| suppose_via(policy, user, &via)) {
+        Ok(caller) => decide(policy, &caller, agent, action, details, &mut explanation),
+        Err(reason) => explanation.reason = reason,
+    }
+    Ok(explanation)
+}
+
+/// The caller that `who` describes, or why there is none.
+fn imagine(policy: &Policy, who: &Who) -> Result<Result<Caller, String>, UnknownName> {
+    match who {
+        Who::Callers(names) => {
+            let group = |name: &String| {
+                policy
+                    .directory
+                    .group(name)
+                    .cloned()
+                    .ok_or_else(|| unknown("caller", name, caller_names(policy)))
+            };
+            let groups = names.iter().map(group).collect::<Result<_, _>>()?;
+            Ok(policy.suppose(groups).ok_or_else(|| "no caller is named".to_owned()))
         }
-        let mut explanation = Explanation {
-            via: details.via.clone(),
-            agent: agent.name.to_string(),
-            operation: operation.to_owned(),
-            ..Explanation::default()
-        };
-        match self.imagine(who)?.and_then(|user| self.suppose_via(user, &via)) {
-            Ok(caller) => self.decide(&caller, agent, action, details, &mut explanation),
-            Err(reason) => explanation.reason = reason,
-        }
-        Ok(explanation)
-    }
-
-    /// The caller that `who` describes, or why there is none.
-    fn imagine(&self, who: &Who) -> Result<Result<Caller, String>, UnknownName> {
-        match who {
-            Who::Callers(names) => {
-                let group = |name: &String| {
-                    self.directory
-                        .group(name)
-                        .cloned()
-                        .ok_or_else(|| unknown("caller", name, self.caller_names()))
-                };
-                let groups = names.iter().map(group).collect::<Result<_, _>>()?;
-                Ok(self.suppose(groups).ok_or_else(|| "no caller is named".to_owned()))
-            }
-            Who::Token { issuer, claims } => {
-                let token = sample_token(self.sample_issuer(issuer.as_deref(), claims)?, claims);
-                Ok(token.and_then(|token| {
-                    let proven = Proven::new(Some(Arc::new(token)), None, None);
-                    self.identify(&proven, &http::HeaderMap::new(), UNIX_EPOCH)
-                        .map_err(|refusal| refusal.cause.into_owned())
-                }))
-            }
-        }
-    }
-
-    fn sample_issuer(&self, name: Option<&str>, claims: &Map<String, Value>) -> Result<&Issuer, UnknownName> {
-        let mut issuers = self.issuers.iter();
-        match (name, self.issuers.as_slice()) {
-            (Some(name), all) => issuers
-                .find(|issuer| *issuer.rules.name == *name)
-                .ok_or_else(|| unknown("issuer", name, all.iter().map(|issuer| &*issuer.rules.name))),
-            (None, [only]) => Ok(only),
-            (None, _) => issuers
-                .find(|issuer| claims.get("iss").is_some_and(|iss| *iss == issuer.rules.issuer))
-                .ok_or_else(|| UnknownName("the claims need the name of their issuer".to_owned())),
+        Who::Token { issuer, claims } => {
+            let token = sample_token(sample_issuer(policy, issuer.as_deref(), claims)?, claims);
+            Ok(token.and_then(|token| {
+                let proven = Proven::new(Some(Arc::new(token)), None, None);
+                policy
+                    .identify(&proven, &http::HeaderMap::new(), UNIX_EPOCH)
+                    .map_err(|refusal| refusal.cause.into_owned())
+            }))
         }
     }
+}
 
-    fn decide(
-        &self,
-        caller: &Caller,
-        agent: &Agent,
-        action: Action<'_>,
-        details: &Details,
-        explanation: &mut Explanation,
-    ) {
-        explanation.callers = caller.names().cloned().collect();
-        for bucket in self.buckets(caller, Some(agent), Some(action)) {
-            let (name, rate, burst, per) = (bucket.name, bucket.rate, bucket.burst, bucket.per.as_str());
-            explanation
-                .limits
-                .push(format!("{name}: {rate} per {per}, burst {burst}{}", observing(bucket.observe)));
-        }
-        let circumstances =
-            Circumstances { now: details.at, client: details.client, call: None, caller: Standing::Sample };
-        let (request, mut notes) = (details.message.as_ref().map(SampleMessage::request), Notes::default());
-        let mut guards = self.built_in_guards(caller, agent, Direction::Request);
-        let call = request.as_deref().map(|request| message::read(self, agent, request)).transpose();
-        let decision = call.map_err(|refusal| Denial { refusal, rule: None }).and_then(|call| {
-            let with_call = Circumstances { call: call.as_ref(), ..circumstances };
-            explanation.rules =
-                Question::ask(caller, agent, action, with_call, self.limits.json(), |it| self.rule_lines(it));
-            match call {
-                Some(mut call) => {
-                    message::send(self, (caller, agent), circumstances, &mut call, (&mut guards, &mut notes))
-                }
-                None => self.authorize(caller, agent, action, circumstances),
-            }
+fn sample_issuer<'p>(
+    policy: &'p Policy,
+    name: Option<&str>,
+    claims: &Map<String, Value>,
+) -> Result<&'p Issuer, UnknownName> {
+    let mut issuers = policy.issuers.iter();
+    match (name, policy.issuers.as_slice()) {
+        (Some(name), all) => issuers
+            .find(|issuer| *issuer.rules.name == *name)
+            .ok_or_else(|| unknown("issuer", name, all.iter().map(|issuer| &*issuer.rules.name))),
+        (None, [only]) => Ok(only),
+        (None, _) => issuers
+            .find(|issuer| claims.get("iss").is_some_and(|iss| *iss == issuer.rules.issuer))
+            .ok_or_else(|| UnknownName("the claims need the name of their issuer".to_owned())),
+    }
+}
+
+fn decide(
+    policy: &Policy,
+    caller: &Caller,
+    agent: &Agent,
+    action: Action<'_>,
+    details: &Details,
+    explanation: &mut Explanation,
+) {
+    explanation.callers = caller.names().cloned().collect();
+    for bucket in rate_buckets(policy, caller, Some(agent), Some(action)) {
+        let (name, rate, burst, per) = (bucket.name, bucket.rate, bucket.burst, bucket.per.as_str());
+        explanation
+            .limits
+            .push(format!("{name}: {rate} per {per}, burst {burst}{}", observing(bucket.observe)));
+    }
+    let circumstances =
+        Circumstances { now: details.at, client: details.client, call: None, caller: Standing::Sample };
+    let (request, mut notes) = (details.message.as_ref().map(SampleMessage::request), Notes::default());
+    let mut guards = built_in_guards(policy, caller, agent, Direction::Request);
+    let call = request.as_deref().map(|request| message::read(policy, agent, request)).transpose();
+    let decision = call.map_err(|refusal| Denial { refusal, rule: None }).and_then(|call| {
+        let with_call = Circumstances { call: call.as_ref(), ..circumstances };
+        explanation.rules = Question::ask(caller, agent, action, with_call, policy.limits.json(), |it| {
+            rule_lines(policy, it)
         });
-        explanation.observed = notes.observed;
-        if !matches!(action, Action::Operation(Operation::Card | Operation::ExtendedCard)) {
-            explanation.guards = self.guard_lines(caller, agent, &guards.counts);
-        }
-        match decision {
-            Err(Denial { refusal, rule }) => {
-                explanation.reason = match &rule {
-                    Some(rule) => refusal.cause.replace("a rule denies", &format!("rule `{rule}` denies")),
-                    None if refusal.reason == Reason::InputContract => {
-                        format!("it breaches the input contract: {}", refusal.cause)
-                    }
-                    None if let (Reason::RequestGuard, Some(guard)) =
-                        (refusal.reason, &refusal.refused_by) =>
-                    {
-                        format!("guard `{guard}` {}", refusal.cause)
-                    }
-                    None => refusal.cause.into_owned(),
-                };
-                explanation.rule = rule;
+        match call {
+            Some(mut call) => {
+                message::send(policy, (caller, agent), circumstances, &mut call, (&mut guards, &mut notes))
             }
-            Ok(permit) => {
-                explanation.allowed = permit.depends_on.is_empty();
-                explanation.reason = match Dependency::in_words(&permit.depends_on) {
-                    Some(words) => format!("that depends on a condition: it is allowed {words}"),
-                    None => format!("rule `{}` allows it and none denies it", permit.rule()),
-                };
-                explanation.rule = explanation.allowed.then(|| Arc::clone(permit.rule()));
-                explanation.terms = permit.terms(action);
-                explanation.depends_on = permit.depends_on;
-                if action.carries_tasks() {
-                    explanation.contracts = contracts(agent, action);
-                    explanation.terms.extend(on_tasks(caller, agent));
+            None => policy.authorize(caller, agent, action, circumstances),
+        }
+    });
+    explanation.observed = notes.observed;
+    if !matches!(action, Action::Operation(Operation::Card | Operation::ExtendedCard)) {
+        explanation.guards = guard_lines(policy, caller, agent, &guards.counts);
+    }
+    match decision {
+        Err(Denial { refusal, rule }) => {
+            explanation.reason = match &rule {
+                Some(rule) => refusal.cause.replace("a rule denies", &format!("rule `{rule}` denies")),
+                None if refusal.reason == Reason::InputContract => {
+                    format!("it breaches the input contract: {}", refusal.cause)
                 }
+                None if let (Reason::RequestGuard, Some(guard)) = (refusal.reason, &refusal.refused_by) => {
+                    format!("guard `{guard}` {}", refusal.cause)
+                }
+                None => refusal.cause.into_owned(),
+            };
+            explanation.rule = rule;
+        }
+        Ok(permit) => {
+            explanation.allowed = permit.depends_on.is_empty();
+            explanation.reason = match Dependency::in_words(&permit.depends_on) {
+                Some(words) => format!("that depends on a condition: it is allowed {words}"),
+                None => format!("rule `{}` allows it and none denies it", permit.rule()),
+            };
+            explanation.rule = explanation.allowed.then(|| Arc::clone(permit.rule()));
+            explanation.terms = permit.terms(action);
+            explanation.depends_on = permit.depends_on;
+            if action.carries_tasks() {
+                explanation.contracts = contracts(agent, action);
+                explanation.terms.extend(on_tasks(caller, agent));
             }
         }
     }
+}
 
-    /// Every rule about any party on the agent, and what it says of the call.
-    fn rule_lines(&self, question: &Question<'_, '_>) -> Vec<String> {
-        let entries = self.rules.matching(question.caller.party_indices(), Some(question.agent.index));
-        let lines = entries.map(|entry| {
-            let rule = &entry.item;
-            let place = if *rule.name == rule.place { String::new() } else { format!(" ({})", rule.place) };
-            format!("{}{place} {}", rule.name, terms::of_rule(rule, question, effect_of(entry, question)))
-        });
-        lines.collect()
-    }
+/// Every rule about any party on the agent, and what it says of the call.
+fn rule_lines(policy: &Policy, question: &Question<'_, '_>) -> Vec<String> {
+    let entries = policy.rules.matching(question.caller.party_indices(), Some(question.agent.index));
+    let lines = entries.map(|entry| {
+        let rule = &entry.item;
+        let place = if *rule.name == rule.place { String::new() } else { format!(" ({})", rule.place) };
+        format!("{}{place} {}", rule.name, terms::of_rule(rule, question, effect_of(entry, question)))
+    });
+    lines.collect()
 }
 
 /// " via a, b", or nothing for a direct call.

@@ -2,6 +2,7 @@
 
 use super::include;
 use super::keys::root;
+use super::parse::parse_required;
 use super::reader::Reader;
 use super::yaml::Node;
 use std::path::Path;
@@ -10,7 +11,7 @@ use std::path::Path;
 /// Each value remembers its file, so relative paths and messages stay right.
 pub(super) fn graft(reader: &Reader, path: &Path, agent: &str, setting: &Node) -> Option<Node> {
     let text = reader.ok(setting, "cannot read the policy", reader.read_text(path))?;
-    let main = reader.parse_required(path, &text)?;
+    let main = parse_required(reader, path, &text)?;
     let (included, _) = include::read(reader, &main, path);
     let agents = included.iter().chain([&main]).find_map(|file| {
         let (key, agents) = file.entry(root::AGENTS)?;

@@ -2,8 +2,8 @@
 
 use gate_protocol::Operation;
 
+use super::defined::Defined;
 use super::reader::{Reader, Report};
-use super::rules::Defined;
 use super::yaml::Node;
 use crate::condition::{Condition, Name};
 use crate::decision::Applies;

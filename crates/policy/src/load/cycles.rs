@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use gate_protocol::Operation;
 
+use super::defined::Defined;
 use super::keys::caller;
 use super::reader::Report;
-use super::rules::Defined;
 use crate::Policy;
 
 /// For each agent, by its place: the agents that it may send to, each with the caller that lets it.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use gate_content::guard::detect::{AllowedHost, Builtin, Detectors, Pattern};
 use gate_content::guard::{Direction, Guard, GuardAction};
 
+use super::defined::Defined;
 use super::keys::guard;
 use super::reader::Reader;
-use super::rules::Defined;
 use super::scanner;
 use super::yaml::Node;
 use crate::guards::GuardEntry;

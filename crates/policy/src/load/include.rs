@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use glob::{MatchOptions, Pattern};
 
 use super::keys::root;
+use super::parse::parse;
 use super::reader::{Reader, Report};
 use super::yaml::Node;
 use super::{grammar, keys};
@@ -38,7 +39,7 @@ pub(super) fn read(reader: &Reader, root: &Node, root_path: &Path) -> (Vec<Node>
         {
             let text = reader.ok(node, &format!("cannot read `{}`", path.display()), reader.read_text(&path));
             files.extend(
-                text.and_then(|text| reader.parse(&path, &text))
+                text.and_then(|text| parse(reader, &path, &text))
                     .filter(|file| !file.is_null())
                     .inspect(|file| check(reader, file)),
             );

@@ -2,10 +2,12 @@
 
 use gate_protocol::Operation;
 
+use super::defined::Defined;
 use super::keys::rule;
 use super::reader::Report;
-use super::rules::Defined;
 use super::yaml::Node;
+use crate::chain::suppose_via;
+use crate::grid::delegating;
 use crate::rules::Rule;
 use crate::scope::{ScopedEntry, Selection};
 use crate::{Action, Caller, Policy};
@@ -160,7 +162,7 @@ fn overridden_key(policy: &Policy, entry: &ScopedEntry<Rule>) -> Option<&'static
 fn alone(policy: &Policy, entry: &ScopedEntry<Rule>, caller: usize) -> Option<Caller> {
     let user = policy.suppose(policy.directory.groups.get(caller).into_iter().cloned().collect())?;
     match &entry.item.via {
-        Some(via) => policy.suppose_via(user, policy.delegating(via).get(..1)?).ok(),
+        Some(via) => suppose_via(policy, user, delegating(policy, via).get(..1)?).ok(),
         None => Some(user),
     }
 }

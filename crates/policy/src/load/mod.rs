@@ -9,6 +9,7 @@ mod connection;
 mod contracts;
 mod credentials;
 mod cycles;
+mod defined;
 mod egress;
 mod fingerprint;
 pub(crate) mod grammar;
@@ -23,6 +24,7 @@ mod mounts;
 mod names;
 mod older_forms;
 mod open_issuers;
+mod parse;
 mod reader;
 mod rules;
 mod samples;
@@ -38,17 +40,19 @@ mod yaml;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use defined::Defined;
 use keys::{audit, root, telemetry};
 use names::Definitions;
 pub use reader::decode;
 use reader::{Reader, Report};
-use rules::Defined;
 use samples::Test;
 use yaml::Node;
 
 use crate::directory::Directory;
 use crate::mounts::Mounts;
 use crate::{Audit, Diagnostics, Policy, PolicyDigest, Severity, Telemetry};
+use parse::parse_required;
+use rules::{read_rate_limits, read_rules};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -82,13 +86,13 @@ pub fn load_text(text: &str, folder: &Path, mode: Mode) -> Result<Policy, Diagno
 /// That policy's `limits`, `egress` and `signing_key` come too. None of its other secrets is read.
 pub fn load_agent_into(setting: &str, path: &Path, agent: &str) -> Result<Policy, Diagnostics> {
     let reader = Reader::new(Mode::Serve);
-    let setting = reader.parse_required(Path::new(""), setting);
+    let setting = parse_required(&reader, Path::new(""), setting);
     let root = setting.and_then(|setting| alone::graft(&reader, path, agent, &setting));
     finish(reader, path, root)
 }
 
 fn compile(reader: Reader, path: &Path, text: &str) -> Result<Policy, Diagnostics> {
-    let root = reader.parse_required(path, text);
+    let root = parse_required(&reader, path, text);
     finish(reader, path, root)
 }
 
@@ -180,8 +184,8 @@ fn build(reader: &Reader, path: &Path, root: Node) -> Option<Policy> {
         agents_by_name: agents.iter().map(|agent| (Arc::clone(&agent.name), Arc::clone(agent))).collect(),
         mounts: Mounts::new(&agents),
         agents: agents.clone(),
-        rules: defined.rules(&rule_sections),
-        rate_limits: defined.rate_limits(&sections(root::RATE_LIMITS)),
+        rules: read_rules(&defined, &rule_sections),
+        rate_limits: read_rate_limits(&defined, &sections(root::RATE_LIMITS)),
         guards: guards::read(&defined, &sections(root::GUARDS)),
     };
     // With a part left out, warnings and tests would only echo the error.

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::Mode;
-use super::yaml::{self, At, Node, Value};
+use super::yaml::{At, Node, Value};
 use crate::diagnostic::{near_match, visible};
 use crate::{Diagnostic, Diagnostics, Place, Severity};
 
@@ -192,19 +192,6 @@ impl Reader {
     /// The text of each document so far.
     pub(super) fn texts(&self) -> Vec<Rc<str>> {
         self.documents.borrow().iter().map(|(_, text)| Rc::clone(text)).collect()
-    }
-
-    pub(super) fn parse(&self, path: &Path, text: &str) -> Option<Node> {
-        yaml::parse(self, self.register(path, text), text)
-    }
-
-    pub(super) fn parse_required(&self, path: &Path, text: &str) -> Option<Node> {
-        let root = self.parse(path, text)?;
-        if root.is_null() {
-            self.error(&root, "the file is empty");
-            return None;
-        }
-        Some(root)
     }
 
     pub(super) fn finish(self) -> Diagnostics {

@@ -3,11 +3,13 @@
 use gate_protocol::Operation;
 use serde_json::{Map, Value};
 
+use super::defined::Defined;
 use super::keys::{message, sample, test};
 use super::reader::Report;
-use super::rules::Defined;
 use super::schemas::read_document;
 use super::yaml::Node;
+use crate::explain::explain_call;
+use crate::guards::guards_for_anyone;
 use crate::scope::Selection;
 use crate::{Action, Agent, Details, Explanation, Policy, SampleMessage, Who, parse_time};
 
@@ -86,7 +88,7 @@ impl<'n> Test<'n> {
                     let what = format!("`{}` on `{}`", action.as_str(), self.agent.name);
                     let message = details.message.clone().filter(|_| action == Operation::Send.into());
                     let details = Details { message, ..(**details).clone() };
-                    match policy.explain_call(who, &self.agent.name, action.as_str(), &details) {
+                    match explain_call(policy, who, &self.agent.name, action.as_str(), &details) {
                         Ok(Explanation { ref depends_on, ref reason, .. }) if !depends_on.is_empty() => {
                             Report::error(self.section.at, format!("{name} cannot be decided: {what} may be allowed, but {reason}"))
                                 .help("give the test what the condition reads: `message`, `at`, `client`, or `claims` in place of `caller`")
@@ -102,7 +104,7 @@ impl<'n> Test<'n> {
                 }
             }
             Sample::Artifact { name, part } => {
-                let guards = policy.guards_for_anyone(self.agent);
+                let guards = guards_for_anyone(policy, self.agent);
                 if let Some(artifact) = self
                     .section
                     .get(test::ARTIFACT)

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use url::Url;
 
+use super::parse::parse_required;
 use super::reader::{Reader, Report};
 use super::yaml::{At, Node};
 use super::{Mode, older_forms};
@@ -98,7 +99,7 @@ fn parse_document(reader: &Reader, path: &Path, text: &str) -> Option<Node> {
             .to(reader);
         return None;
     }
-    reader.parse_required(path, text)
+    parse_required(reader, path, text)
 }
 
 /// The place of the value at a JSON Pointer, or of the nearest value that holds it.

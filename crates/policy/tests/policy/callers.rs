@@ -79,7 +79,7 @@ fn two_kinds_of_credential_are_both_needed_and_none_falls_back() {
         proven(Some("stranger"), None, &["spiffe://mesh/a"]),
     ] {
         assert_eq!(names(&policy, &half), Err(Reason::Forbidden));
-        assert!(policy.stranger_bucket(&half).is_some());
+        assert!(gate_policy::stranger_bucket(&policy, &half).is_some());
     }
     assert_eq!(
         names(&policy, &proven(None, Some("bad"), &["spiffe://mesh/a"])),
@@ -152,7 +152,10 @@ rules: [{{ callers: all, agents: x, allow: all }}]"
         let expected = if refused { Err(Reason::Forbidden) } else { Ok("all".to_owned()) };
         assert_eq!(names(&policy, &with_token(claims.clone())), expected, "{condition} {claims}");
         let who = gate_policy::Who::Token { issuer: None, claims: claims.as_object().unwrap().clone() };
-        assert_eq!(policy.explain(&who, "x", "send").unwrap().reason.contains("overage"), refused);
+        assert_eq!(
+            gate_policy::explain(&policy, &who, "x", "send").unwrap().reason.contains("overage"),
+            refused
+        );
     }
 }
 

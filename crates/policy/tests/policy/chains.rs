@@ -28,12 +28,13 @@ fn with_key(key: &str) -> Proven {
 
 /// What the token says that `x` gets with a send from this user.
 fn delegation(policy: &Policy, user: &Proven) -> Delegation {
-    let delegation = policy.delegate(&identify(policy, user), policy.agent("x").unwrap(), 7, now());
+    let delegation =
+        gate_policy::delegate(policy, &identify(policy, user), policy.agent("x").unwrap(), 7, now());
     serde_json::from_str(&serde_json::to_string(&delegation).unwrap()).unwrap()
 }
 
 fn planner(policy: &Policy, delegation: &Delegation, at: SystemTime) -> Result<Caller, Refusal> {
-    policy.identify_delegated(&with_key("planner"), delegation.clone(), at)
+    gate_policy::identify_delegated(policy, &with_key("planner"), delegation.clone(), at)
 }
 
 fn names(caller: Result<Caller, Refusal>) -> Result<String, Reason> {
@@ -51,8 +52,13 @@ fn a_chain_lasts_its_lifetime_from_the_first_call_however_it_is_passed_on() {
     let policy = cast("", "");
     let user = with_token(json!({ "groups": ["staff"], "exp": testing::seconds(now()) + 5 }));
     let (first, late) = (delegation(&policy, &user), now() + HOUR - Duration::from_secs(1));
-    let second =
-        policy.delegate(&planner(&policy, &first, late).unwrap(), policy.agent("x").unwrap(), 8, late);
+    let second = gate_policy::delegate(
+        &policy,
+        &planner(&policy, &first, late).unwrap(),
+        policy.agent("x").unwrap(),
+        8,
+        late,
+    );
     assert_eq!((second.chain_id, second.parent_request_id), (7, 8));
     for token in [first, second] {
         for (lifetime, at, expected) in [
@@ -151,13 +157,21 @@ fn a_rate_limit_counts_a_call_once_for_each_party_and_except_must_cover_them_all
     ] {
         let policy = cast("", &format!("rate_limits: [{{ name: limit, rate: 1/s, {limit} }}]"));
         let keys = |caller: &Caller| {
-            let buckets =
-                policy.buckets(caller, policy.agent("y").map(|it| &**it), Some(Operation::Send.into()));
+            let buckets = gate_policy::rate_buckets(
+                &policy,
+                caller,
+                policy.agent("y").map(|it| &**it),
+                Some(Operation::Send.into()),
+            );
             Vec::from_iter(buckets.iter().filter(|bucket| bucket.name == "limit").map(|bucket| bucket.key))
         };
         let once = planner(&policy, &delegation(&policy, &user), now()).unwrap();
-        let twice =
-            planner(&policy, &policy.delegate(&once, policy.agent("x").unwrap(), 8, now()), now()).unwrap();
+        let twice = planner(
+            &policy,
+            &gate_policy::delegate(&policy, &once, policy.agent("x").unwrap(), 8, now()),
+            now(),
+        )
+        .unwrap();
         let own = keys(&identify(&policy, &user));
         assert_eq!(
             (keys(&once).len(), own.iter().any(|key| keys(&once).contains(key))),
@@ -195,7 +209,7 @@ fn a_stored_delegated_caller_of_format_1_is_read_and_written_back_whole() {
     let stored =
         json!({ "principal": principal, "callers": [], "delegated": [actor, delegation] }).to_string();
     let (policy, snapshot) = (cast("", ""), serde_json::from_str::<CallerSnapshot>(&stored).unwrap());
-    let caller = policy.restore(&snapshot, now() + 48 * HOUR).unwrap();
+    let caller = gate_policy::restore_caller(&policy, &snapshot, now() + 48 * HOUR).unwrap();
     assert_eq!((caller.principal().as_str(), caller.via().len()), (&*principal, 2));
     assert_eq!(serde_json::to_string(&caller.snapshot()).unwrap(), stored);
 
@@ -205,7 +219,7 @@ fn a_stored_delegated_caller_of_format_1_is_read_and_written_back_whole() {
     );
     // This is what an earlier release reads of it.
     let unaware = serde_json::from_str(&stored.replace("delegated", "unknown")).unwrap();
-    assert!(policy.restore(&unaware, now()).is_err());
+    assert!(gate_policy::restore_caller(&policy, &unaware, now()).is_err());
 }
 
 #[test]

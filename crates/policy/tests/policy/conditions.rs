@@ -16,7 +16,7 @@ fn sends_when(condition: &str) -> String {
 }
 
 fn ask(policy: &Policy, caller: &str, details: Details) -> Explanation {
-    policy.explain_call(&Who::Callers(vec![caller.into()]), "x", "send", &details).unwrap()
+    gate_policy::explain_call(policy, &Who::Callers(vec![caller.into()]), "x", "send", &details).unwrap()
 }
 
 fn saying(message: &str) -> Details {
@@ -236,7 +236,7 @@ fn a_diff_shows_the_condition_of_a_wider_grant_and_ignores_its_layout() {
 fn the_grid_tells_conditional_access_from_unconditional() {
     let rules = "{ callers: a, agents: x, allow: get }, { callers: a, via: p, agents: x, allow: get }, { name: r, callers: a, agents: x, allow: send, when: skill == 's' }";
     let policy = policy(&format!("{CHAIN}rules: [{rules}]"));
-    let cells: Vec<_> = policy.grid(GridFilter::ALL, 0).filter_map(|(_, cell)| cell).collect();
+    let cells: Vec<_> = gate_policy::grid(&policy, GridFilter::ALL, 0).filter_map(|(_, cell)| cell).collect();
     let conditional = json!([
         { "operation": "send", "via": [], "depends_on": [{ "rule": "r", "effect": "allow", "when": "skill == 's'" }] },
         { "operation": "get", "via": ["p"], "depends_on": [] },

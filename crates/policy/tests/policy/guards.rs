@@ -35,7 +35,8 @@ fn explain_lists_the_guards_that_apply_and_what_they_find() {
     let policy = try_guards(guards, "").unwrap();
     let explain = |caller: &str, agent, text: &str| {
         let details = Details { message: Some(SampleMessage::parse(text)), ..Details::default() };
-        policy.explain_call(&Who::Callers(vec![caller.into()]), agent, "send", &details).unwrap()
+        gate_policy::explain_call(&policy, &Who::Callers(vec![caller.into()]), agent, "send", &details)
+            .unwrap()
     };
     let masked = explain("a", "y", "4111 1111 1111 1111 E-123456");
     assert!(masked.allowed);

@@ -16,7 +16,8 @@ fn buckets(
 ) -> Vec<(String, [u8; 16])> {
     let caller = identify(policy, &with_token(json!({ "sub": subject, "groups": groups })));
     let agent = call.map(|(agent, _)| &**policy.agent(agent).unwrap());
-    let buckets = policy.buckets(&caller, agent, call.map(|(_, action)| Action::named(action)));
+    let buckets =
+        gate_policy::rate_buckets(policy, &caller, agent, call.map(|(_, action)| Action::named(action)));
     buckets.iter().map(|bucket| (bucket.name.to_owned(), bucket.key)).collect()
 }
 

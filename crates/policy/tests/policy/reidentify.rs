@@ -51,8 +51,11 @@ fn a_token_is_tested_again_on_the_claims_that_it_had() {
         (policy(&narrowed("claims: { groups: staff }")), None),
         (policy(&narrowed("scopes: write")), None),
     ] {
-        assert_eq!(names(later.reidentify(&caller)).as_deref(), expected);
-        assert_eq!(names(later.restore(&stored(&caller), now() + 2 * HOUR)).as_deref(), expected);
+        assert_eq!(names(gate_policy::reidentify(&later, &caller)).as_deref(), expected);
+        assert_eq!(
+            names(gate_policy::restore_caller(&later, &stored(&caller), now() + 2 * HOUR)).as_deref(),
+            expected
+        );
     }
 }
 
@@ -68,23 +71,29 @@ fn a_webhook_outlasts_a_rotation_but_not_its_key_or_the_last_live_one() {
         (&[("old", past), ("new", past)], false, false),
     ] {
         let later = with_keys(keys);
-        assert_eq!(later.restore(&stored(&caller), now()).is_ok(), webhook, "{keys:?}");
-        assert_eq!(later.reidentify(&caller).is_ok(), stream, "{keys:?}");
+        assert_eq!(gate_policy::restore_caller(&later, &stored(&caller), now()).is_ok(), webhook, "{keys:?}");
+        assert_eq!(gate_policy::reidentify(&later, &caller).is_ok(), stream, "{keys:?}");
     }
     let expiring = with_keys(&[("old", "2030-01-01")]);
-    let expiry = expiring.reidentify(&caller).unwrap().expires().unwrap();
-    assert!(expiring.restore(&stored(&caller), expiry - HOUR).is_ok());
-    assert!(expiring.restore(&stored(&caller), expiry).is_err());
+    let expiry = gate_policy::reidentify(&expiring, &caller).unwrap().expires().unwrap();
+    assert!(gate_policy::restore_caller(&expiring, &stored(&caller), expiry - HOUR).is_ok());
+    assert!(gate_policy::restore_caller(&expiring, &stored(&caller), expiry).is_err());
     let moved = policy(&format!("callers: {{ other: {{ api_key: {{ sha256: {} }} }} }}", digest("old")));
-    assert!(moved.restore(&stored(&caller), now()).is_err() && moved.reidentify(&caller).is_err());
+    assert!(
+        gate_policy::restore_caller(&moved, &stored(&caller), now()).is_err()
+            && gate_policy::reidentify(&moved, &caller).is_err()
+    );
 }
 
 #[test]
 fn an_end_user_stays_only_while_its_service_may_name_users() {
     let portal = policy("callers: { a: { jwt: { issuer: corp }, on_behalf_of: { claim: user } } }");
     let caller = identify(&portal, &with_token(json!({ "user": "bob" })));
-    assert_eq!(portal.restore(&stored(&caller), now()).unwrap().principal(), caller.principal());
-    assert!(policy(ANYONE).restore(&stored(&caller), now()).is_err());
+    assert_eq!(
+        gate_policy::restore_caller(&portal, &stored(&caller), now()).unwrap().principal(),
+        caller.principal()
+    );
+    assert!(gate_policy::restore_caller(&policy(ANYONE), &stored(&caller), now()).is_err());
 }
 
 #[test]
@@ -92,7 +101,7 @@ fn a_snapshot_without_credentials_goes_by_its_callers() {
     let restores = |policy: &Policy, principal: &str, caller: &str| {
         let snapshot =
             serde_json::from_value(json!({ "principal": principal, "callers": [caller] })).unwrap();
-        policy.restore(&snapshot, now()).is_ok()
+        gate_policy::restore_caller(policy, &snapshot, now()).is_ok()
     };
     assert!(restores(&with_keys(&[("any", "2100-01-01")]), "key:batch", "batch"));
     assert!(!restores(&with_keys(&[("any", "2020-01-01")]), "key:batch", "batch"));

@@ -16,24 +16,28 @@ fn an_explanation_names_the_rule_limits_and_contracts() {
         "{cast}{RULES}rate_limits: {{ name: slow, operations: send, rate: 60/min, burst: 5 }}"
     ));
     let b = Who::Callers(vec!["b".into()]);
-    let send = policy.explain(&b, "x", "send").unwrap();
+    let send = gate_policy::explain(&policy, &b, "x", "send").unwrap();
     assert_eq!((send.allowed, send.rule.as_deref()), (true, Some("use")));
     assert_eq!(send.limits, ["slow: 60/min per principal, burst 5"]);
     assert_eq!(
         send.contracts,
         ["input: text/plain", "local_links: links to `file:`, loopback and link-local hosts are refused"]
     );
-    let cancel = policy.explain(&b, "x", "cancel").unwrap();
+    let cancel = gate_policy::explain(&policy, &b, "x", "cancel").unwrap();
     assert_eq!((cancel.allowed, cancel.rule.as_deref()), (false, Some("keep")));
     assert_eq!(cancel.rules, ["use (policy.yaml:7) allows it", "keep (policy.yaml:8) denies it"]);
-    assert!(policy.explain(&b, "x", "cancle").unwrap_err().to_string().contains("did you mean `cancel`?"));
+    assert!(
+        gate_policy::explain(&policy, &b, "x", "cancle")
+            .unwrap_err()
+            .to_string()
+            .contains("did you mean `cancel`?")
+    );
 }
 
 #[test]
 fn the_grid_lists_what_is_allowed() {
     let cells = Value::from_iter(
-        policy(&format!("{CAST}{RULES}"))
-            .grid(gate_policy::GridFilter::ALL, 0)
+        gate_policy::grid(&policy(&format!("{CAST}{RULES}")), gate_policy::GridFilter::ALL, 0)
             .filter_map(|(_, cell)| Some(json!(cell?))),
     );
     assert_eq!(
@@ -51,12 +55,12 @@ fn the_grid_can_be_filtered_and_taken_up_at_any_place() {
   - {{ callers: c, agents: y, deny: send }}"
     ));
     let pairs = |filter, from| {
-        let cells = loaded.grid(filter, from).filter_map(|(_, cell)| cell);
+        let cells = gate_policy::grid(&loaded, filter, from).filter_map(|(_, cell)| cell);
         Vec::from_iter(cells.map(|cell| format!("{}{}", cell.caller, cell.agent))).join(" ")
     };
     let all = gate_policy::GridFilter::ALL;
     assert_eq!(pairs(all, 0), "ax ay by cx cy");
-    assert_eq!(pairs(all, loaded.grid(all, 0).nth(1).unwrap().0), "ay by cx cy");
+    assert_eq!(pairs(all, gate_policy::grid(&loaded, all, 0).nth(1).unwrap().0), "ay by cx cy");
     assert_eq!(pairs(all, usize::MAX), "");
     assert_eq!(pairs(gate_policy::GridFilter { agents: &|name| name == "x", ..all }, 0), "ax cx");
     assert_eq!(pairs(gate_policy::GridFilter { callers: &|name| name == "b", ..all }, 0), "by");
@@ -85,7 +89,8 @@ fn an_explanation_says_what_passes_beside_a_schema() {
         "local_links: true, input: { schema: order.json, keep: 'trace*' }",
     );
     let policy = load_text(&format!("{HEAD}{cast}{RULES}"), files.path(), Mode::Check).unwrap();
-    let contracts = policy.explain(&Who::Callers(vec!["a".into()]), "x", "send").unwrap().contracts;
+    let contracts =
+        gate_policy::explain(&policy, &Who::Callers(vec!["a".into()]), "x", "send").unwrap().contracts;
     assert!(
         contracts[0].ends_with("but for `keep`: [trace*]") && contracts[1].ends_with("hosts pass"),
         "{contracts:?}"

@@ -15,7 +15,10 @@ fn the_apis_path_is_added_once() {
         ("http, body: [$text], deny_if: response.bad", "https://x/judge/", "https://x/judge/"),
     ] {
         let policy = try_scanner(&format!("api: {api}, url: '{url}'")).unwrap();
-        assert_eq!(policy.all_guards().next().unwrap().scanner.as_ref().unwrap().url.as_str(), expected);
+        assert_eq!(
+            gate_policy::all_guards(&policy).next().unwrap().scanner.as_ref().unwrap().url.as_str(),
+            expected
+        );
     }
 }
 

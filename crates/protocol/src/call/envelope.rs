@@ -26,65 +26,62 @@ pub(crate) const STAND_IN_ID: &str = "1";
 /// JavaScript rounds integers above this.
 const MAX_NUMERIC_ID: u64 = 1 << 53;
 
-impl Decoder<'_, '_> {
-    pub(super) fn envelope(
-        &mut self,
-        version: Result<Version, Refusal>,
-        extensions: &[String],
-        format: &mut ReplyFormat,
-    ) -> Result<RequestEnvelope, Refusal> {
-        let invalid = |cause: &'static str| Reason::InvalidRequest.because(cause);
-        if self.doc.kind(NodeId::ROOT) == Kind::List {
-            return Err(invalid("batches are not supported"));
-        }
-        let [jsonrpc, id, method, params] = self
-            .read(NodeId::ROOT, "a request", &ENVELOPE)
-            .map_err(|refusal| Refusal { reason: Reason::InvalidRequest, ..refusal })?;
-        let null_id = id.filter(|id| self.doc.kind(*id) == Kind::Null);
-        let id = id.filter(|id| self.doc.kind(*id) != Kind::Null);
-        if let Some(id) = id {
-            if !self.is_request_id(id) {
-                return Err(invalid("`id` must be a short, plain string or an integer below 2^53"));
-            }
-            format.id = self.doc.to_json(id).into();
-        }
-        let text =
-            |node: Option<NodeId>| node.filter(|n| self.doc.kind(*n) == Kind::Text).map(|n| self.doc.text(n));
-        if text(jsonrpc).is_none_or(|jsonrpc| jsonrpc != "2.0") {
-            return Err(invalid("`jsonrpc` must be \"2.0\""));
-        }
-        let name = text(method).ok_or_else(|| invalid("`method` must be a string"))?;
-        let version = version?;
-        format.dialect = Dialect::new(version, Binding::JsonRpc);
-        let (method, extension) = match Method::from_rpc_name(&name, version) {
-            Some(method) => (method, None),
-            None if extensions.iter().any(|known| *known == name) => {
-                (Method::Extension, Some(name.into_owned()))
-            }
-            None => return Err(unknown_method(&name, version)),
-        };
-        format.method = Some(method);
-        let params = match params.filter(|params| self.doc.kind(*params) != Kind::Null) {
-            Some(params) => params,
-            None => self.doc.put(NodeId::ROOT, "params", New::Json(Kind::Object, "{}")),
-        };
-        // Only a send makes sense with no answer, so only there could a null id mean that none is wanted.
-        let null_id = null_id.filter(|_| !method.sends() && method != Method::Extension);
-        if let Some(null_id) = null_id {
-            self.doc.set(null_id, New::Json(Kind::Number, STAND_IN_ID));
-            self.repairs.insert(Repair::RequestId);
-        }
-        let unanswerable = id.or(null_id).is_none().then(|| invalid("`id` is required"));
-        Ok(RequestEnvelope { method, extension, params, unanswerable })
+pub(super) fn decode_envelope(
+    decoder: &mut Decoder<'_, '_>,
+    version: Result<Version, Refusal>,
+    extensions: &[String],
+    format: &mut ReplyFormat,
+) -> Result<RequestEnvelope, Refusal> {
+    let invalid = |cause: &'static str| Reason::InvalidRequest.because(cause);
+    if decoder.doc.kind(NodeId::ROOT) == Kind::List {
+        return Err(invalid("batches are not supported"));
     }
-
-    fn is_request_id(&self, id: NodeId) -> bool {
-        let text = self.doc.text(id);
-        match self.doc.kind(id) {
-            Kind::Text => text.len() <= self.limits.id_length && !gate_sanitize::has_hidden(&text),
-            Kind::Number => text.parse::<i64>().is_ok_and(|number| number.unsigned_abs() <= MAX_NUMERIC_ID),
-            Kind::Null | Kind::Bool | Kind::List | Kind::Object => false,
+    let [jsonrpc, id, method, params] = decoder
+        .read(NodeId::ROOT, "a request", &ENVELOPE)
+        .map_err(|refusal| Refusal { reason: Reason::InvalidRequest, ..refusal })?;
+    let null_id = id.filter(|id| decoder.doc.kind(*id) == Kind::Null);
+    let id = id.filter(|id| decoder.doc.kind(*id) != Kind::Null);
+    if let Some(id) = id {
+        if !is_request_id(decoder, id) {
+            return Err(invalid("`id` must be a short, plain string or an integer below 2^53"));
         }
+        format.id = decoder.doc.to_json(id).into();
+    }
+    let text = |node: Option<NodeId>| {
+        node.filter(|n| decoder.doc.kind(*n) == Kind::Text).map(|n| decoder.doc.text(n))
+    };
+    if text(jsonrpc).is_none_or(|jsonrpc| jsonrpc != "2.0") {
+        return Err(invalid("`jsonrpc` must be \"2.0\""));
+    }
+    let name = text(method).ok_or_else(|| invalid("`method` must be a string"))?;
+    let version = version?;
+    format.dialect = Dialect::new(version, Binding::JsonRpc);
+    let (method, extension) = match Method::from_rpc_name(&name, version) {
+        Some(method) => (method, None),
+        None if extensions.iter().any(|known| *known == name) => (Method::Extension, Some(name.into_owned())),
+        None => return Err(unknown_method(&name, version)),
+    };
+    format.method = Some(method);
+    let params = match params.filter(|params| decoder.doc.kind(*params) != Kind::Null) {
+        Some(params) => params,
+        None => decoder.doc.put(NodeId::ROOT, "params", New::Json(Kind::Object, "{}")),
+    };
+    // Only a send makes sense with no answer, so only there could a null id mean that none is wanted.
+    let null_id = null_id.filter(|_| !method.sends() && method != Method::Extension);
+    if let Some(null_id) = null_id {
+        decoder.doc.set(null_id, New::Json(Kind::Number, STAND_IN_ID));
+        decoder.repairs.insert(Repair::RequestId);
+    }
+    let unanswerable = id.or(null_id).is_none().then(|| invalid("`id` is required"));
+    Ok(RequestEnvelope { method, extension, params, unanswerable })
+}
+
+fn is_request_id(decoder: &Decoder<'_, '_>, id: NodeId) -> bool {
+    let text = decoder.doc.text(id);
+    match decoder.doc.kind(id) {
+        Kind::Text => text.len() <= decoder.limits.id_length && !gate_sanitize::has_hidden(&text),
+        Kind::Number => text.parse::<i64>().is_ok_and(|number| number.unsigned_abs() <= MAX_NUMERIC_ID),
+        Kind::Null | Kind::Bool | Kind::List | Kind::Object => false,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::decode::{Decoder, Field, Subject, Type, field, malformed, parse_time};
+use crate::decode::{Decoder, Field, Subject, Type, decode_state, field, malformed, owned_text, parse_time};
 use crate::json::NodeId;
 use crate::{Refusal, TaskState};
 
@@ -38,32 +38,30 @@ const LIST: [Field; 8] = [
 const DEFAULT_PAGE_SIZE: i32 = 50;
 const MAX_PAGE_SIZE: i32 = 100;
 
-impl Decoder<'_, '_> {
-    pub(super) fn list(
-        &mut self,
-        node: NodeId,
-        subject: &mut Subject,
-    ) -> Result<(ListQuery, Option<NodeId>), Refusal> {
-        let [tenant, context, state, page_size, page_token, history_length, after, include_artifacts] =
-            self.read(node, "the parameters", &LIST)?;
-        subject.tenant = tenant;
-        let page_size = self.integer(page_size).unwrap_or(DEFAULT_PAGE_SIZE);
-        if !(1..=MAX_PAGE_SIZE).contains(&page_size) {
-            return Err(malformed(format!("`pageSize` must be from 1 to {MAX_PAGE_SIZE}")));
-        }
-        let history_length = self.integer(history_length);
-        if history_length.is_some_and(i32::is_negative) {
-            return Err(malformed("`historyLength` must not be negative"));
-        }
-        let after = after.map(|after| parse_time(&self.doc.text(after)).ok_or(())).transpose();
-        let query = ListQuery {
-            state: Some(self.state(state)?).filter(|state| *state != TaskState::Unknown),
-            after: after.map_err(|()| malformed("`statusTimestampAfter` must be an RFC 3339 time"))?,
-            page_size: page_size.unsigned_abs() as usize,
-            page_token: self.owned(page_token),
-            history_length,
-            include_artifacts: self.is_true(include_artifacts),
-        };
-        Ok((query, context))
+pub(super) fn decode_list(
+    decoder: &mut Decoder<'_, '_>,
+    node: NodeId,
+    subject: &mut Subject,
+) -> Result<(ListQuery, Option<NodeId>), Refusal> {
+    let [tenant, context, state, page_size, page_token, history_length, after, include_artifacts] =
+        decoder.read(node, "the parameters", &LIST)?;
+    subject.tenant = tenant;
+    let page_size = decoder.integer(page_size).unwrap_or(DEFAULT_PAGE_SIZE);
+    if !(1..=MAX_PAGE_SIZE).contains(&page_size) {
+        return Err(malformed(format!("`pageSize` must be from 1 to {MAX_PAGE_SIZE}")));
     }
+    let history_length = decoder.integer(history_length);
+    if history_length.is_some_and(i32::is_negative) {
+        return Err(malformed("`historyLength` must not be negative"));
+    }
+    let after = after.map(|after| parse_time(&decoder.doc.text(after)).ok_or(())).transpose();
+    let query = ListQuery {
+        state: Some(decode_state(decoder, state)?).filter(|state| *state != TaskState::Unknown),
+        after: after.map_err(|()| malformed("`statusTimestampAfter` must be an RFC 3339 time"))?,
+        page_size: page_size.unsigned_abs() as usize,
+        page_token: owned_text(decoder, page_token),
+        history_length,
+        include_artifacts: decoder.is_true(include_artifacts),
+    };
+    Ok((query, context))
 }

@@ -13,9 +13,11 @@ pub(crate) use envelope::STAND_IN_ID;
 pub use list::ListQuery;
 pub use rest::{RestPath, Route, check_path};
 
-use crate::decode::{Decoder, Message, Subject, WebhookConfig, rewrite_list};
+use crate::decode::{Decoder, Message, Subject, WebhookConfig, owned_text, rewrite_list};
 use crate::json::{Document, JsonLimits, Kind, New, NodeId};
 use crate::{Binding, Dialect, Method, Reason, Refusal, Repairs, ReplyFormat, Version};
+use envelope::decode_envelope;
+use params::decode_params;
 
 /// One request. Checks read and rewrite it through these methods, whatever its dialect.
 #[derive(Debug)]
@@ -99,7 +101,7 @@ impl<'s> Call<'s> {
         let (mut tenant, mut extension, mut params, mut unanswerable) = (None, None, NodeId::ROOT, None);
         let method = match target {
             Target::JsonRpc(version) => {
-                let envelope = decoder.envelope(version, extensions, format)?;
+                let envelope = decode_envelope(&mut decoder, version, extensions, format)?;
                 (params, extension, unanswerable) =
                     (envelope.params, envelope.extension, envelope.unanswerable);
                 envelope.method
@@ -117,8 +119,8 @@ impl<'s> Call<'s> {
         format.method = Some(method);
         decoder.flavor = format.dialect.flavor();
         let params::Params { context, message, list, output_modes } =
-            decoder.params(params, method, &mut subject)?;
-        if let Some(written) = decoder.owned(subject.tenant)
+            decode_params(&mut decoder, params, method, &mut subject)?;
+        if let Some(written) = owned_text(&decoder, subject.tenant)
             && *tenant.get_or_insert_with(|| written.clone()) != written
         {
             return Err(Reason::InvalidParams.because("the tenant is given twice, with two values"));

@@ -2,6 +2,8 @@
 
 use smallvec::SmallVec;
 
+use super::file_form::{FILE, flatten_file, nest_file};
+use super::spelling::{decode_tag, is_user};
 use super::wrapper::Wrapped;
 use super::{Decoder, Field, Type, field, forbid, malformed};
 use crate::Refusal;
@@ -118,150 +120,146 @@ const PART: [Field; 10] = [
     field("type", Type::Text),
 ];
 
-pub(super) const FILE: [Field; 6] = [
-    field("bytes", Type::Text),
-    field("uri", Type::Exact),
-    field("fileWithBytes", Type::Text),
-    field("fileWithUri", Type::Exact),
-    field("mimeType", Type::Id),
-    field("name", Type::Text),
-];
+pub(crate) fn decode_message(decoder: &mut Decoder<'_, '_>, node: NodeId) -> Result<Message, Refusal> {
+    let [id, role, parts, context, task, kind, metadata, content, references, extensions] =
+        decoder.read(node, "a message", &MESSAGE)?;
+    decode_tag(decoder, node, kind, "message")?;
+    decoder.extras.extend(extensions);
+    let (parts, foreign) =
+        if decoder.flavor == JsonFlavor::V03Proto { (content, parts) } else { (parts, content) };
+    forbid(decoder.doc, foreign)?;
+    let from_user = role.map(|role| is_user(decoder, role)).transpose()?.unwrap_or(false);
+    Ok(Message {
+        node,
+        parts: decode_parts(decoder, parts)?,
+        id,
+        metadata,
+        task,
+        context,
+        references,
+        extensions,
+        from_user,
+    })
+}
 
-impl Decoder<'_, '_> {
-    pub(crate) fn message(&mut self, node: NodeId) -> Result<Message, Refusal> {
-        let [id, role, parts, context, task, kind, metadata, content, references, extensions] =
-            self.read(node, "a message", &MESSAGE)?;
-        self.tag(node, kind, "message")?;
-        self.extras.extend(extensions);
-        let (parts, foreign) =
-            if self.flavor == JsonFlavor::V03Proto { (content, parts) } else { (parts, content) };
-        forbid(self.doc, foreign)?;
-        let from_user = role.map(|role| self.is_user(role)).transpose()?.unwrap_or(false);
-        Ok(Message {
-            node,
-            parts: self.parts(parts)?,
-            id,
-            metadata,
-            task,
-            context,
-            references,
-            extensions,
-            from_user,
-        })
-    }
-
-    pub(crate) fn artifact(&mut self, node: NodeId) -> Result<Artifact, Refusal> {
-        let [id, name, parts, description, extensions, _, index, append, last_chunk] =
-            self.read(node, "an artifact", &ARTIFACT)?;
-        self.extras.extend(description.into_iter().chain(extensions));
-        let name = name.filter(|name| !self.doc.literal(*name).is_empty());
-        let mut artifact =
-            Artifact { node, id, name, parts: self.parts(parts)?, append: None, last_chunk: false };
-        if self.flavor == JsonFlavor::V01 {
-            self.extras.extend(id);
-            // Clients read the index as a number, so `1.0` and `1` must be one artifact here too.
-            if let Some((node, number)) = index.zip(self.integer(index)) {
-                self.doc.set(node, New::Json(Kind::Number, &number.to_string()));
-            }
-            artifact.id = index;
-            artifact.append = append.filter(|_| self.is_true(append));
-            artifact.last_chunk = self.is_true(last_chunk);
-        } else {
-            self.extras.extend([index, append, last_chunk].into_iter().flatten());
+pub(crate) fn decode_artifact(decoder: &mut Decoder<'_, '_>, node: NodeId) -> Result<Artifact, Refusal> {
+    let [id, name, parts, description, extensions, _, index, append, last_chunk] =
+        decoder.read(node, "an artifact", &ARTIFACT)?;
+    decoder.extras.extend(description.into_iter().chain(extensions));
+    let name = name.filter(|name| !decoder.doc.literal(*name).is_empty());
+    let mut artifact =
+        Artifact { node, id, name, parts: decode_parts(decoder, parts)?, append: None, last_chunk: false };
+    if decoder.flavor == JsonFlavor::V01 {
+        decoder.extras.extend(id);
+        // Clients read the index as a number, so `1.0` and `1` must be one artifact here too.
+        if let Some((node, number)) = index.zip(decoder.integer(index)) {
+            decoder.doc.set(node, New::Json(Kind::Number, &number.to_string()));
         }
-        Ok(artifact)
+        artifact.id = index;
+        artifact.append = append.filter(|_| decoder.is_true(append));
+        artifact.last_chunk = decoder.is_true(last_chunk);
+    } else {
+        decoder.extras.extend([index, append, last_chunk].into_iter().flatten());
     }
+    Ok(artifact)
+}
 
-    fn parts(&mut self, list: Option<NodeId>) -> Result<Parts, Refusal> {
-        Ok(Parts { list, flavor: self.flavor, items: self.each(list, Self::part)?, any_removed: false })
+fn decode_parts(decoder: &mut Decoder<'_, '_>, list: Option<NodeId>) -> Result<Parts, Refusal> {
+    Ok(Parts { list, flavor: decoder.flavor, items: decoder.each(list, decode_part)?, any_removed: false })
+}
+
+fn decode_part(decoder: &mut Decoder<'_, '_>, node: NodeId) -> Result<Part, Refusal> {
+    let known_extras = decoder.extras.len();
+    let [text, mut data, kind, mut media_type, metadata, raw, url, file, mut filename, tag] =
+        decoder.read(node, "a part", &PART)?;
+    let others = text.or(raw).or(url).or(file);
+    // Null is a value of `data` in 1.0, so beside other content it reads two ways.
+    if let Some(null) = data.take_if(|data| decoder.doc.kind(*data) == Kind::Null && others.is_some()) {
+        decoder.doc.remove(null);
     }
-
-    fn part(&mut self, node: NodeId) -> Result<Part, Refusal> {
-        let known_extras = self.extras.len();
-        let [text, mut data, kind, mut media_type, metadata, raw, url, file, mut filename, tag] =
-            self.read(node, "a part", &PART)?;
-        let others = text.or(raw).or(url).or(file);
-        // Null is a value of `data` in 1.0, so beside other content it reads two ways.
-        if let Some(null) = data.take_if(|data| self.doc.kind(*data) == Kind::Null && others.is_some()) {
-            self.doc.remove(null);
+    let is_current = decoder.flavor == JsonFlavor::V1;
+    let (content, name) = match (text, data, raw, url, file) {
+        (Some(text), None, None, None, None) => (Content::Text(text), "text"),
+        (None, Some(data), None, None, None) => {
+            (Content::Data(decode_data(decoder, data, metadata)?), "data")
         }
-        let is_current = self.flavor == JsonFlavor::V1;
-        let (content, name) = match (text, data, raw, url, file) {
-            (Some(text), None, None, None, None) => (Content::Text(text), "text"),
-            (None, Some(data), None, None, None) => (Content::Data(self.data(data, metadata)?), "data"),
-            (None, None, Some(raw), None, None) if is_current => (Content::Bytes(raw), "file"),
-            (None, None, None, Some(url), None) if is_current => (Content::Link(url), "file"),
-            (None, None, Some(_), None, None) | (None, None, None, Some(_), None) => {
-                self.extras.truncate(known_extras);
-                self.nest_file(node, [raw, url, media_type, filename])?;
-                return self.part(node);
-            }
-            (None, None, None, None, Some(file)) if is_current => {
-                self.extras.truncate(known_extras);
-                self.flatten_file(node, file)?;
-                return self.part(node);
-            }
-            (None, None, None, None, Some(file)) => {
-                forbid(self.doc, media_type)?;
-                self.extras.extend(filename);
-                let content;
-                (content, media_type, filename) = self.file(file)?;
-                (content, "file")
-            }
-            _ => return Err(malformed("a part must hold exactly one of text, data and a file")),
-        };
-        self.tag(node, kind, name)?;
-        self.expect_tag(tag, name)?;
-        if name != "file" {
-            self.extras.extend(filename);
-            // Only 1.0 gives text and data a type. Older clients would not show it.
-            self.extras.extend(media_type.take_if(|_| !is_current));
+        (None, None, Some(raw), None, None) if is_current => (Content::Bytes(raw), "file"),
+        (None, None, None, Some(url), None) if is_current => (Content::Link(url), "file"),
+        (None, None, Some(_), None, None) | (None, None, None, Some(_), None) => {
+            decoder.extras.truncate(known_extras);
+            nest_file(decoder, node, [raw, url, media_type, filename])?;
+            return decode_part(decoder, node);
         }
-        Ok(Part { node, content, media_type, filename, metadata })
+        (None, None, None, None, Some(file)) if is_current => {
+            decoder.extras.truncate(known_extras);
+            flatten_file(decoder, node, file)?;
+            return decode_part(decoder, node);
+        }
+        (None, None, None, None, Some(file)) => {
+            forbid(decoder.doc, media_type)?;
+            decoder.extras.extend(filename);
+            let content;
+            (content, media_type, filename) = decode_file(decoder, file)?;
+            (content, "file")
+        }
+        _ => return Err(malformed("a part must hold exactly one of text, data and a file")),
+    };
+    decode_tag(decoder, node, kind, name)?;
+    decoder.expect_tag(tag, name)?;
+    if name != "file" {
+        decoder.extras.extend(filename);
+        // Only 1.0 gives text and data a type. Older clients would not show it.
+        decoder.extras.extend(media_type.take_if(|_| !is_current));
     }
+    Ok(Part { node, content, media_type, filename, metadata })
+}
 
-    /// The value that the receiver's SDK will hand on.
-    fn data(&mut self, data: NodeId, metadata: Option<NodeId>) -> Result<NodeId, Refusal> {
-        let data = match self.flavor {
-            JsonFlavor::V1 | JsonFlavor::V01 => return Ok(data),
-            JsonFlavor::V03JsonRpc => data,
-            JsonFlavor::V03Proto => {
-                let known_extras = self.extras.len();
-                let [inner] = self.read(data, "`data`", &[field("data", Type::Object)])?;
-                // A lenient receiver would take these for the value, which no check had seen as one.
-                if self.extras.len() > known_extras {
-                    return Err(malformed(
-                        "in this version and binding, a part's value belongs in `data.data`",
-                    ));
-                }
-                inner.unwrap_or_else(|| self.doc.put(data, "data", New::Json(Kind::Object, "{}")))
+/// The value that the receiver's SDK will hand on.
+fn decode_data(
+    decoder: &mut Decoder<'_, '_>,
+    data: NodeId,
+    metadata: Option<NodeId>,
+) -> Result<NodeId, Refusal> {
+    let data = match decoder.flavor {
+        JsonFlavor::V1 | JsonFlavor::V01 => return Ok(data),
+        JsonFlavor::V03JsonRpc => data,
+        JsonFlavor::V03Proto => {
+            let known_extras = decoder.extras.len();
+            let [inner] = decoder.read(data, "`data`", &[field("data", Type::Object)])?;
+            // A lenient receiver would take these for the value, which no check had seen as one.
+            if decoder.extras.len() > known_extras {
+                return Err(malformed("in this version and binding, a part's value belongs in `data.data`"));
             }
-        };
-        let Some(metadata) = metadata else { return Ok(data) };
-        let Some(Wrapped { mark, value }) = Wrapped::find(self.doc, data, metadata)? else { return Ok(data) };
-        // Hiding the mark with the rest of the metadata would change the value.
-        if let Some(at) = self.extras.iter().rposition(|extra| *extra == metadata) {
-            self.extras.swap_remove(at);
+            inner.unwrap_or_else(|| decoder.doc.put(data, "data", New::Json(Kind::Object, "{}")))
         }
-        self.extras.extend(self.doc.children(metadata).filter(|entry| *entry != mark));
-        Ok(value)
+    };
+    let Some(metadata) = metadata else { return Ok(data) };
+    let Some(Wrapped { mark, value }) = Wrapped::find(decoder.doc, data, metadata)? else { return Ok(data) };
+    // Hiding the mark with the rest of the metadata would change the value.
+    if let Some(at) = decoder.extras.iter().rposition(|extra| *extra == metadata) {
+        decoder.extras.swap_remove(at);
     }
+    decoder.extras.extend(decoder.doc.children(metadata).filter(|entry| *entry != mark));
+    Ok(value)
+}
 
-    /// The content, type and name of an older version's file.
-    fn file(&mut self, file: NodeId) -> Result<(Content, Option<NodeId>, Option<NodeId>), Refusal> {
-        let [bytes, uri, proto_bytes, proto_uri, media_type, name] = self.read(file, "`file`", &FILE)?;
-        let (own, foreign) = match self.flavor {
-            JsonFlavor::V03Proto => ((proto_bytes, proto_uri), bytes.or(uri)),
-            JsonFlavor::V1 | JsonFlavor::V03JsonRpc | JsonFlavor::V01 => {
-                ((bytes, uri), proto_bytes.or(proto_uri))
-            }
-        };
-        forbid(self.doc, foreign)?;
-        match own {
-            (Some(bytes), None) => Ok((Content::Bytes(bytes), media_type, name)),
-            (None, Some(uri)) => Ok((Content::Link(uri), media_type, name)),
-            _ => Err(malformed("a file must have either bytes or a URI")),
+/// The content, type and name of an older version's file.
+fn decode_file(
+    decoder: &mut Decoder<'_, '_>,
+    file: NodeId,
+) -> Result<(Content, Option<NodeId>, Option<NodeId>), Refusal> {
+    let [bytes, uri, proto_bytes, proto_uri, media_type, name] = decoder.read(file, "`file`", &FILE)?;
+    let (own, foreign) = match decoder.flavor {
+        JsonFlavor::V03Proto => ((proto_bytes, proto_uri), bytes.or(uri)),
+        JsonFlavor::V1 | JsonFlavor::V03JsonRpc | JsonFlavor::V01 => {
+            ((bytes, uri), proto_bytes.or(proto_uri))
         }
+    };
+    forbid(decoder.doc, foreign)?;
+    match own {
+        (Some(bytes), None) => Ok((Content::Bytes(bytes), media_type, name)),
+        (None, Some(uri)) => Ok((Content::Link(uri), media_type, name)),
+        _ => Err(malformed("a file must have either bytes or a URI")),
     }
 }
 

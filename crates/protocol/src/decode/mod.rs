@@ -11,16 +11,18 @@ mod wrapper;
 
 use std::time::SystemTime;
 
-pub(crate) use content::rewrite_list;
 pub use content::{Artifact, Content, Message, Part, Parts};
+pub(crate) use content::{decode_artifact, decode_message, rewrite_list};
 pub use fields::fold_key;
 pub(crate) use fields::{Field, Type, field, is_short_id};
 pub use file::{InlineFile, is_json_type, is_text_type};
 pub(crate) use file::{decode_loosely, hides_tags_in_base64};
-pub(crate) use spelling::{is_proper_timestamp, is_same_word, is_variant};
-pub(crate) use subject::Subject;
-pub(crate) use webhook::Webhook;
+pub(crate) use spelling::{
+    decode_state, decode_tag, decode_timestamp, is_proper_timestamp, is_same_word, is_variant,
+};
+pub(crate) use subject::{Subject, attach_webhook, decode_subject};
 pub use webhook::{Authentication, WebhookConfig};
+pub(crate) use webhook::{Webhook, owned_text};
 pub(crate) use wrapper::COMPAT_MARK;
 
 use crate::dialect::JsonFlavor;

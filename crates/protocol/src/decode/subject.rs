@@ -5,6 +5,7 @@
 
 use smallvec::SmallVec;
 
+use super::webhook::decode_webhook;
 use super::{Decoder, Field, Type, Webhook, field, forbid, malformed, required};
 use crate::dialect::JsonFlavor;
 use crate::json::{Document, New, NodeId};
@@ -43,51 +44,53 @@ const ABOUT_TASK: [Field; 13] = [
     field("metadata", Type::Metadata),
 ];
 
-impl Decoder<'_, '_> {
-    /// Reads an object that names a task: the parameters of `method`, or a config in its reply.
-    pub(crate) fn subject(
-        &mut self,
-        node: NodeId,
-        method: Method,
-        subject: &mut Subject,
-    ) -> Result<(), Refusal> {
-        if (self.flavor, method) == (JsonFlavor::V1, Method::PushCreate) {
-            self.attach_webhook(node, subject)?;
-            subject.tenant = subject.webhook.as_ref().and_then(|webhook| webhook.tenant);
-            return Ok(());
-        }
-        let [id, task, tenant, name, parent, old_config, config_id, webhook, wrapper, ..] =
-            self.read(node, "the parameters", &ABOUT_TASK)?;
-        subject.tenant = subject.tenant.or(tenant);
-        let id_names_config =
-            self.flavor == JsonFlavor::V1 && matches!(method, Method::PushGet | Method::PushDelete);
-        subject.note(self.doc, id, if id_names_config { IdField::Config } else { IdField::Task })?;
-        subject.note(self.doc, task, IdField::Task)?;
-        subject.note(self.doc, old_config, IdField::Config)?;
-        subject.note(self.doc, config_id, IdField::Config)?;
-        if self.flavor == JsonFlavor::V03Proto {
-            subject.note(self.doc, name, IdField::Name)?;
-            subject.note(self.doc, parent, IdField::Name)?;
-        }
-        match (method, wrapper) {
-            (Method::PushCreate, Some(wrapper)) if self.flavor == JsonFlavor::V03Proto => {
-                forbid(self.doc, webhook)?;
-                self.subject(wrapper, method, subject)
-            }
-            (Method::PushCreate, None) => {
-                self.attach_webhook(required(webhook, "pushNotificationConfig")?, subject)
-            }
-            _ => forbid(self.doc, webhook.or(wrapper)),
-        }
+/// Reads an object that names a task: the parameters of `method`, or a config in its reply.
+pub(crate) fn decode_subject(
+    decoder: &mut Decoder<'_, '_>,
+    node: NodeId,
+    method: Method,
+    subject: &mut Subject,
+) -> Result<(), Refusal> {
+    if (decoder.flavor, method) == (JsonFlavor::V1, Method::PushCreate) {
+        attach_webhook(decoder, node, subject)?;
+        subject.tenant = subject.webhook.as_ref().and_then(|webhook| webhook.tenant);
+        return Ok(());
     }
+    let [id, task, tenant, name, parent, old_config, config_id, webhook, wrapper, ..] =
+        decoder.read(node, "the parameters", &ABOUT_TASK)?;
+    subject.tenant = subject.tenant.or(tenant);
+    let id_names_config =
+        decoder.flavor == JsonFlavor::V1 && matches!(method, Method::PushGet | Method::PushDelete);
+    subject.note(decoder.doc, id, if id_names_config { IdField::Config } else { IdField::Task })?;
+    subject.note(decoder.doc, task, IdField::Task)?;
+    subject.note(decoder.doc, old_config, IdField::Config)?;
+    subject.note(decoder.doc, config_id, IdField::Config)?;
+    if decoder.flavor == JsonFlavor::V03Proto {
+        subject.note(decoder.doc, name, IdField::Name)?;
+        subject.note(decoder.doc, parent, IdField::Name)?;
+    }
+    match (method, wrapper) {
+        (Method::PushCreate, Some(wrapper)) if decoder.flavor == JsonFlavor::V03Proto => {
+            forbid(decoder.doc, webhook)?;
+            decode_subject(decoder, wrapper, method, subject)
+        }
+        (Method::PushCreate, None) => {
+            attach_webhook(decoder, required(webhook, "pushNotificationConfig")?, subject)
+        }
+        _ => forbid(decoder.doc, webhook.or(wrapper)),
+    }
+}
 
-    pub(crate) fn attach_webhook(&mut self, node: NodeId, subject: &mut Subject) -> Result<(), Refusal> {
-        let webhook = self.webhook(node)?;
-        subject.note(self.doc, webhook.task, IdField::Task)?;
-        subject.note(self.doc, webhook.id, IdField::Config)?;
-        subject.webhook = Some(webhook);
-        Ok(())
-    }
+pub(crate) fn attach_webhook(
+    decoder: &mut Decoder<'_, '_>,
+    node: NodeId,
+    subject: &mut Subject,
+) -> Result<(), Refusal> {
+    let webhook = decode_webhook(decoder, node)?;
+    subject.note(decoder.doc, webhook.task, IdField::Task)?;
+    subject.note(decoder.doc, webhook.id, IdField::Config)?;
+    subject.webhook = Some(webhook);
+    Ok(())
 }
 
 impl Subject {

@@ -59,27 +59,25 @@ const CONFIG: [Field; 6] = [
 const AUTHENTICATION: [Field; 3] =
     [field("scheme", Type::Id), field("schemes", Type::Names), field("credentials", Type::Exact)];
 
-impl Decoder<'_, '_> {
-    pub(crate) fn webhook(&mut self, node: NodeId) -> Result<Webhook, Refusal> {
-        let [id, task, tenant, url, token, authentication] = self.read(node, "a webhook", &CONFIG)?;
-        let authentication = match authentication {
-            Some(object) => {
-                let [scheme, list, credentials] = self.read(object, "`authentication`", &AUTHENTICATION)?;
-                let names =
-                    scheme.into_iter().chain(list.into_iter().flat_map(|list| self.doc.children(list)));
-                let schemes = names.filter_map(|name| self.owned(Some(name))).collect();
-                Some(Authentication { schemes, credentials: self.owned(credentials) })
-            }
-            None => None,
-        };
-        let url = self.doc.text(required(url, "url")?).into_owned();
-        let config = WebhookConfig { url, token: self.owned(token), authentication };
-        Ok(Webhook { node, id, task, tenant, config, flavor: self.flavor })
-    }
+pub(crate) fn decode_webhook(decoder: &mut Decoder<'_, '_>, node: NodeId) -> Result<Webhook, Refusal> {
+    let [id, task, tenant, url, token, authentication] = decoder.read(node, "a webhook", &CONFIG)?;
+    let authentication = match authentication {
+        Some(object) => {
+            let [scheme, list, credentials] = decoder.read(object, "`authentication`", &AUTHENTICATION)?;
+            let names =
+                scheme.into_iter().chain(list.into_iter().flat_map(|list| decoder.doc.children(list)));
+            let schemes = names.filter_map(|name| owned_text(decoder, Some(name))).collect();
+            Some(Authentication { schemes, credentials: owned_text(decoder, credentials) })
+        }
+        None => None,
+    };
+    let url = decoder.doc.text(required(url, "url")?).into_owned();
+    let config = WebhookConfig { url, token: owned_text(decoder, token), authentication };
+    Ok(Webhook { node, id, task, tenant, config, flavor: decoder.flavor })
+}
 
-    pub(crate) fn owned(&self, node: Option<NodeId>) -> Option<String> {
-        node.map(|node| self.doc.text(node).into_owned())
-    }
+pub(crate) fn owned_text(decoder: &Decoder<'_, '_>, node: Option<NodeId>) -> Option<String> {
+    node.map(|node| decoder.doc.text(node).into_owned())
 }
 
 impl Webhook {

@@ -3,6 +3,10 @@
 use gate_sanitize::Cleaner;
 use serde_json::Value;
 
+use super::item::decode_item;
+use super::page::decode_page;
+use super::shape::recognise_item;
+use super::webhooks::decode_webhooks;
 use super::{ItemKind, Reply, TaskPage, WebhookReply, name_keys};
 use crate::call::STAND_IN_ID;
 use crate::decode::{Decoder, Field, Type, field, malformed};
@@ -63,9 +67,9 @@ impl<'s> Answer<'s> {
                 return A2aError::from_json_rpc(&doc.to_bytes(error)).map(Self::Error);
             }
             match found.or(jsonrpc) {
-                None if decoder.is_bare_result(method) => result = Some(decoder.add_envelope(format)),
+                None if is_bare_result(&decoder, method) => result = Some(add_envelope(&mut decoder, format)),
                 None if method != Method::PushDelete => return Err(no_result(decoder.doc)),
-                _ => decoder.answers(id, format)?,
+                _ => expect_id(&mut decoder, id, format)?,
             }
         } else if format.dialect.binding == Binding::Rest
             && decoder.doc.member(NodeId::ROOT, "error").is_some()
@@ -77,50 +81,49 @@ impl<'s> Answer<'s> {
     }
 }
 
-impl Decoder<'_, '_> {
-    /// Whether the whole body is a task, a message or an event, wrapped or not.
-    #[cold]
-    fn is_bare_result(&self, method: Method) -> bool {
-        let mut members = self.doc.children(NodeId::ROOT);
-        let is_wrapper =
-            |member| ItemKind::named(self.doc.key(member)).is_some() && self.doc.kind(member) == Kind::Object;
-        (method.sends() || method.streams() || matches!(method, Method::Get | Method::Cancel))
-            && (self.recognise(NodeId::ROOT, method).is_some() || members.any(is_wrapper))
-    }
+/// Whether the whole body is a task, a message or an event, wrapped or not.
+#[cold]
+fn is_bare_result(decoder: &Decoder<'_, '_>, method: Method) -> bool {
+    let mut members = decoder.doc.children(NodeId::ROOT);
+    let is_wrapper = |member| {
+        ItemKind::named(decoder.doc.key(member)).is_some() && decoder.doc.kind(member) == Kind::Object
+    };
+    (method.sends() || method.streams() || matches!(method, Method::Get | Method::Cancel))
+        && (recognise_item(decoder, NodeId::ROOT, method).is_some() || members.any(is_wrapper))
+}
 
-    #[cold]
-    fn add_envelope(&mut self, format: &ReplyFormat) -> NodeId {
-        self.extras.clear();
-        self.repairs.insert(Repair::Wrapper);
-        let result = self.doc.enclose(NodeId::ROOT, "result");
-        self.doc.put(NodeId::ROOT, "jsonrpc", New::Text("2.0"));
-        self.doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &format.id));
-        result
-    }
+#[cold]
+fn add_envelope(decoder: &mut Decoder<'_, '_>, format: &ReplyFormat) -> NodeId {
+    decoder.extras.clear();
+    decoder.repairs.insert(Repair::Wrapper);
+    let result = decoder.doc.enclose(NodeId::ROOT, "result");
+    decoder.doc.put(NodeId::ROOT, "jsonrpc", New::Text("2.0"));
+    decoder.doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &format.id));
+    result
+}
 
-    /// Gives a result the caller's own id, and refuses one that answers some other request.
-    fn answers(&mut self, id: Option<NodeId>, format: &ReplyFormat) -> Result<(), Refusal> {
-        let doc = &mut *self.doc;
-        let id = id.filter(|id| doc.kind(*id) != Kind::Null);
-        let own = format.id.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"'));
-        if id.is_some_and(|id| {
-            doc.literal(id) == own.unwrap_or(&format.id) && (doc.kind(id) == Kind::Text) == own.is_some()
-        }) {
-            return Ok(());
-        }
-        let read = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap_or_default();
-        let sent = read(if format.id == "null" { STAND_IN_ID } else { &format.id }.as_bytes());
-        match id.map(|id| read(&doc.to_bytes(id))) {
-            // Other escapes are no slip.
-            Some(echoed) if echoed == sent => {}
-            Some(echoed) if !is_same_number(&sent, &echoed) => {
-                return Err(malformed("the response has another request's JSON-RPC id"));
-            }
-            _ => self.repairs.insert(Repair::RequestId),
-        }
-        doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &format.id));
-        Ok(())
+/// Gives a result the caller's own id, and refuses one that answers some other request.
+fn expect_id(decoder: &mut Decoder<'_, '_>, id: Option<NodeId>, format: &ReplyFormat) -> Result<(), Refusal> {
+    let doc = &mut *decoder.doc;
+    let id = id.filter(|id| doc.kind(*id) != Kind::Null);
+    let own = format.id.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"'));
+    if id.is_some_and(|id| {
+        doc.literal(id) == own.unwrap_or(&format.id) && (doc.kind(id) == Kind::Text) == own.is_some()
+    }) {
+        return Ok(());
     }
+    let read = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap_or_default();
+    let sent = read(if format.id == "null" { STAND_IN_ID } else { &format.id }.as_bytes());
+    match id.map(|id| read(&doc.to_bytes(id))) {
+        // Other escapes are no slip.
+        Some(echoed) if echoed == sent => {}
+        Some(echoed) if !is_same_number(&sent, &echoed) => {
+            return Err(malformed("the response has another request's JSON-RPC id"));
+        }
+        _ => decoder.repairs.insert(Repair::RequestId),
+    }
+    doc.put(NodeId::ROOT, "id", New::Json(Kind::Number, &format.id));
+    Ok(())
 }
 
 /// Whether `echoed` is what becomes of `sent` in a string, a double or a 32-bit integer.
@@ -147,20 +150,20 @@ impl<'s> Envelope<'s> {
     pub fn into_reply(mut self) -> Result<Reply<'s>, Refusal> {
         let method = self.method;
         let (item, repairs) =
-            self.decode(|decoder, result| Ok((decoder.item(result, method)?, decoder.repairs)))?;
+            self.decode(|decoder, result| Ok((decode_item(decoder, result, method)?, decoder.repairs)))?;
         Ok(Reply { doc: self.doc, item, repairs })
     }
 
     /// Reads the result of creating, getting or listing webhooks.
     pub fn into_webhooks(mut self) -> Result<WebhookReply<'s>, Refusal> {
         let listed = self.method == Method::PushList;
-        let entries = self.decode(|decoder, result| decoder.webhook_entries(result, listed))?;
+        let entries = self.decode(|decoder, result| decode_webhooks(decoder, result, listed))?;
         Ok(WebhookReply { doc: self.doc, entries, listed })
     }
 
     /// Reads the result of a list, leaving each task to be checked alone.
     pub fn into_page(mut self) -> Result<TaskPage, Refusal> {
-        self.decode(Decoder::page)
+        self.decode(decode_page)
     }
 
     /// The result as it came, for a card, which is rebuilt elsewhere.

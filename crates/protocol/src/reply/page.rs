@@ -1,7 +1,7 @@
 //! One page of `ListTasks`.
 
 use crate::Refusal;
-use crate::decode::{Decoder, Field, Type, field};
+use crate::decode::{Decoder, Field, Type, field, owned_text};
 use crate::json::{NodeId, write_string};
 
 /// A page of tasks, each as its own JSON text.
@@ -24,17 +24,15 @@ const PAGE: [Field; 4] = [
     field("totalSize", Type::Integer),
 ];
 
-impl Decoder<'_, '_> {
-    pub(super) fn page(&mut self, node: NodeId) -> Result<TaskPage, Refusal> {
-        let [tasks, next, page_size, total_size] = self.read(node, "a page", &PAGE)?;
-        let count = |node| self.integer(node).unwrap_or_default().max(0).unsigned_abs();
-        Ok(TaskPage {
-            page_size: count(page_size) as usize,
-            total_size: count(total_size).into(),
-            next_page_token: self.owned(next).unwrap_or_default(),
-            tasks: self.each(tasks, |decoder, task| Ok(decoder.doc.to_bytes(task)))?,
-        })
-    }
+pub(super) fn decode_page(decoder: &mut Decoder<'_, '_>, node: NodeId) -> Result<TaskPage, Refusal> {
+    let [tasks, next, page_size, total_size] = decoder.read(node, "a page", &PAGE)?;
+    let count = |node| decoder.integer(node).unwrap_or_default().max(0).unsigned_abs();
+    Ok(TaskPage {
+        page_size: count(page_size) as usize,
+        total_size: count(total_size).into(),
+        next_page_token: owned_text(decoder, next).unwrap_or_default(),
+        tasks: decoder.each(tasks, |decoder, task| Ok(decoder.doc.to_bytes(task)))?,
+    })
 }
 
 impl TaskPage {

@@ -62,102 +62,115 @@ impl ItemKind {
     }
 }
 
-impl Decoder<'_, '_> {
-    /// What `result` holds, and where.
-    pub(super) fn locate(&mut self, result: NodeId, method: Method) -> Result<(ItemKind, NodeId), Refusal> {
-        if self.doc.kind(result) != Kind::Object {
-            return Err(malformed("a result must be an object"));
+/// What `result` holds, and where.
+pub(super) fn locate_item(
+    decoder: &mut Decoder<'_, '_>,
+    result: NodeId,
+    method: Method,
+) -> Result<(ItemKind, NodeId), Refusal> {
+    if decoder.doc.kind(result) != Kind::Object {
+        return Err(malformed("a result must be an object"));
+    }
+    let bare = match decoder.flavor.is_proto() {
+        true if matches!(method, Method::Get | Method::Cancel) => {
+            decoder.doc.member(result, "status").map(|_| ItemKind::Task)
         }
-        let bare = match self.flavor.is_proto() {
-            true if matches!(method, Method::Get | Method::Cancel) => {
-                self.doc.member(result, "status").map(|_| ItemKind::Task)
-            }
-            true => return self.wrapped(result, method),
-            false => self.recognise(result, method),
-        };
-        bare.map_or_else(|| self.take_off_wrapper(result), Ok).map(|kind| (kind, result))
-    }
+        true => return locate_wrapped(decoder, result, method),
+        false => recognise_item(decoder, result, method),
+    };
+    bare.map_or_else(|| take_off_wrapper(decoder, result), Ok).map(|kind| (kind, result))
+}
 
-    fn wrapped(&mut self, result: NodeId, method: Method) -> Result<(ItemKind, NodeId), Refusal> {
-        let known_extras = self.extras.len();
-        match self.read_wrapper(result)? {
-            Some(found) if self.extras.len() == known_extras => Ok(found),
-            // Some agents write the item twice, bare and wrapped. Two different items have no one reading.
-            Some((kind, _)) if self.recognise(result, method).is_some_and(|outer| outer != kind) => {
-                Err(malformed(ONE_ITEM))
-            }
-            Some(found) => Ok(found),
-            None => {
-                let kind = self.recognise(result, method).ok_or_else(|| not_a2a(self.doc, result))?;
-                self.extras.truncate(known_extras);
-                self.repairs.insert(Repair::Wrapper);
-                Ok((kind, self.doc.enclose(result, kind.wrapper_key())))
-            }
+fn locate_wrapped(
+    decoder: &mut Decoder<'_, '_>,
+    result: NodeId,
+    method: Method,
+) -> Result<(ItemKind, NodeId), Refusal> {
+    let known_extras = decoder.extras.len();
+    match read_wrapper(decoder, result)? {
+        Some(found) if decoder.extras.len() == known_extras => Ok(found),
+        // Some agents write the item twice, bare and wrapped. Two different items have no one reading.
+        Some((kind, _)) if recognise_item(decoder, result, method).is_some_and(|outer| outer != kind) => {
+            Err(malformed(ONE_ITEM))
         }
-    }
-
-    #[cold]
-    fn take_off_wrapper(&mut self, result: NodeId) -> Result<ItemKind, Refusal> {
-        let known_extras = self.extras.len();
-        let found = self.read_wrapper(result)?;
-        // The wrapper's other members would have nowhere to go.
-        let found = found.filter(|_| self.extras.len() == known_extras && self.flavor != JsonFlavor::V01);
-        let (kind, item) = found.ok_or_else(|| not_a2a(self.doc, result))?;
-        self.doc.hoist(item, result);
-        self.repairs.insert(Repair::Wrapper);
-        Ok(kind)
-    }
-
-    #[inline]
-    fn read_wrapper(&mut self, result: NodeId) -> Result<Option<(ItemKind, NodeId)>, Refusal> {
-        match self.read(result, "a result", &WRAPPER) {
-            Ok([Some(node), None, None, None]) => Ok(Some((ItemKind::StatusUpdate, node))),
-            Ok([None, Some(node), None, None]) => Ok(Some((ItemKind::ArtifactUpdate, node))),
-            Ok([None, None, Some(node), None]) => Ok(Some((ItemKind::Task, node))),
-            Ok([None, None, None, Some(node)]) => Ok(Some((ItemKind::Message, node))),
-            Ok([None, None, None, None]) => Ok(None),
-            Ok(_) => Err(malformed(ONE_ITEM)),
-            Err(refusal) => Err(malformed(format!("{}; {}", refusal.cause, name_keys(self.doc, result)))),
+        Some(found) => Ok(found),
+        None => {
+            let kind = recognise_item(decoder, result, method).ok_or_else(|| not_a2a(decoder.doc, result))?;
+            decoder.extras.truncate(known_extras);
+            decoder.repairs.insert(Repair::Wrapper);
+            Ok((kind, decoder.doc.enclose(result, kind.wrapper_key())))
         }
     }
+}
 
-    /// What an object with no wrapper is, by its tag or else by its fields.
-    pub(super) fn recognise(&self, node: NodeId, method: Method) -> Option<ItemKind> {
-        let has = |key| self.doc.member(node, key).filter(|member| self.doc.kind(*member) != Kind::Null);
-        if let Some(tag) = has("kind") {
-            return ItemKind::named(&self.doc.text(tag));
-        }
-        let is_oldest = self.flavor == JsonFlavor::V01;
-        let is_snapshot = match is_oldest {
-            true => !method.streams() || has("artifacts").or(has("history")).is_some(),
-            false => has("id").is_some(),
-        };
-        let parts = if self.flavor == JsonFlavor::V03Proto { "content" } else { "parts" };
-        match (has("artifact"), has("status").filter(|status| self.doc.kind(*status) == Kind::Object)) {
-            (Some(_), _) => Some(ItemKind::ArtifactUpdate),
-            (None, Some(_)) if is_snapshot => Some(ItemKind::Task),
-            (None, Some(_)) => Some(ItemKind::StatusUpdate),
-            (None, None) => has(parts).filter(|_| !is_oldest).map(|_| ItemKind::Message),
-        }
-    }
+#[cold]
+fn take_off_wrapper(decoder: &mut Decoder<'_, '_>, result: NodeId) -> Result<ItemKind, Refusal> {
+    let known_extras = decoder.extras.len();
+    let found = read_wrapper(decoder, result)?;
+    // The wrapper's other members would have nowhere to go.
+    let found = found.filter(|_| decoder.extras.len() == known_extras && decoder.flavor != JsonFlavor::V01);
+    let (kind, item) = found.ok_or_else(|| not_a2a(decoder.doc, result))?;
+    decoder.doc.hoist(item, result);
+    decoder.repairs.insert(Repair::Wrapper);
+    Ok(kind)
+}
 
-    /// Removes the unknown members of an item, its status and its wrappers that a client of another
-    /// version would read in the item's place. No check has seen them as content or as ids.
-    pub(super) fn drop_stray_copies(&mut self, wrapper: Option<NodeId>, others: [Option<NodeId>; 3]) {
-        let Self { doc, extras, repairs, .. } = self;
-        extras.retain(|&extra| {
-            let (container, key) = (doc.container_of(extra), doc.key(extra));
-            let is_stray = key != "metadata"
-                && (container == wrapper || others.contains(&container))
-                && (is_protocol_member(doc, extra)
-                    || (container == wrapper && ["id", "kind"].iter().any(|name| is_same_word(key, name))));
-            if is_stray {
-                doc.remove(extra);
-                repairs.insert(Repair::StrayCopy);
-            }
-            !is_stray
-        });
+#[inline]
+fn read_wrapper(
+    decoder: &mut Decoder<'_, '_>,
+    result: NodeId,
+) -> Result<Option<(ItemKind, NodeId)>, Refusal> {
+    match decoder.read(result, "a result", &WRAPPER) {
+        Ok([Some(node), None, None, None]) => Ok(Some((ItemKind::StatusUpdate, node))),
+        Ok([None, Some(node), None, None]) => Ok(Some((ItemKind::ArtifactUpdate, node))),
+        Ok([None, None, Some(node), None]) => Ok(Some((ItemKind::Task, node))),
+        Ok([None, None, None, Some(node)]) => Ok(Some((ItemKind::Message, node))),
+        Ok([None, None, None, None]) => Ok(None),
+        Ok(_) => Err(malformed(ONE_ITEM)),
+        Err(refusal) => Err(malformed(format!("{}; {}", refusal.cause, name_keys(decoder.doc, result)))),
     }
+}
+
+/// What an object with no wrapper is, by its tag or else by its fields.
+pub(super) fn recognise_item(decoder: &Decoder<'_, '_>, node: NodeId, method: Method) -> Option<ItemKind> {
+    let has = |key| decoder.doc.member(node, key).filter(|member| decoder.doc.kind(*member) != Kind::Null);
+    if let Some(tag) = has("kind") {
+        return ItemKind::named(&decoder.doc.text(tag));
+    }
+    let is_oldest = decoder.flavor == JsonFlavor::V01;
+    let is_snapshot = match is_oldest {
+        true => !method.streams() || has("artifacts").or(has("history")).is_some(),
+        false => has("id").is_some(),
+    };
+    let parts = if decoder.flavor == JsonFlavor::V03Proto { "content" } else { "parts" };
+    match (has("artifact"), has("status").filter(|status| decoder.doc.kind(*status) == Kind::Object)) {
+        (Some(_), _) => Some(ItemKind::ArtifactUpdate),
+        (None, Some(_)) if is_snapshot => Some(ItemKind::Task),
+        (None, Some(_)) => Some(ItemKind::StatusUpdate),
+        (None, None) => has(parts).filter(|_| !is_oldest).map(|_| ItemKind::Message),
+    }
+}
+
+/// Removes the unknown members of an item, its status and its wrappers that a client of another
+/// version would read in the item's place. No check has seen them as content or as ids.
+pub(super) fn drop_stray_copies(
+    decoder: &mut Decoder<'_, '_>,
+    wrapper: Option<NodeId>,
+    others: [Option<NodeId>; 3],
+) {
+    let Decoder { doc, extras, repairs, .. } = decoder;
+    extras.retain(|&extra| {
+        let (container, key) = (doc.container_of(extra), doc.key(extra));
+        let is_stray = key != "metadata"
+            && (container == wrapper || others.contains(&container))
+            && (is_protocol_member(doc, extra)
+                || (container == wrapper && ["id", "kind"].iter().any(|name| is_same_word(key, name))));
+        if is_stray {
+            doc.remove(extra);
+            repairs.insert(Repair::StrayCopy);
+        }
+        !is_stray
+    });
 }
 
 const ONE_ITEM: &str = "a result must hold exactly one of a task, a message and an update";

@@ -3,7 +3,7 @@
 use gate_sanitize::Cleaner;
 
 use super::MappedId;
-use crate::decode::{Decoder, Subject, Type, WebhookConfig, field};
+use crate::decode::{Decoder, Subject, Type, WebhookConfig, decode_subject, field};
 use crate::json::{Document, Kind, NodeId};
 use crate::{Method, Reason, Refusal};
 
@@ -16,30 +16,28 @@ pub struct WebhookReply<'s> {
     pub(super) listed: bool,
 }
 
-impl Decoder<'_, '_> {
-    pub(super) fn webhook_entries(
-        &mut self,
-        result: NodeId,
-        listed: bool,
-    ) -> Result<Vec<(NodeId, Subject)>, Refusal> {
-        let entry = |decoder: &mut Self, node| {
-            let mut subject = Subject::default();
-            decoder.subject(node, Method::PushCreate, &mut subject).map(|()| (node, subject))
-        };
-        let entries = match (listed, self.doc.kind(result)) {
-            (false, _) => vec![entry(self, result)?],
-            (true, Kind::List) => self.each(Some(result), entry)?,
-            (true, _) => {
-                let fields = [field("configs", Type::List), field("nextPageToken", Type::Exact)];
-                let [configs, _] = self.read(result, "a list of webhooks", &fields)?;
-                self.each(configs, entry)?
-            }
-        };
-        // An unknown member could repeat the relay's secret, and a tenant is the agent's own affair.
-        let tenants = entries.iter().filter_map(|(_, subject)| subject.tenant);
-        self.extras.drain(..).chain(tenants).for_each(|extra| self.doc.remove(extra));
-        Ok(entries)
-    }
+pub(super) fn decode_webhooks(
+    decoder: &mut Decoder<'_, '_>,
+    result: NodeId,
+    listed: bool,
+) -> Result<Vec<(NodeId, Subject)>, Refusal> {
+    let entry = |decoder: &mut Decoder<'_, '_>, node| {
+        let mut subject = Subject::default();
+        decode_subject(decoder, node, Method::PushCreate, &mut subject).map(|()| (node, subject))
+    };
+    let entries = match (listed, decoder.doc.kind(result)) {
+        (false, _) => vec![entry(decoder, result)?],
+        (true, Kind::List) => decoder.each(Some(result), entry)?,
+        (true, _) => {
+            let fields = [field("configs", Type::List), field("nextPageToken", Type::Exact)];
+            let [configs, _] = decoder.read(result, "a list of webhooks", &fields)?;
+            decoder.each(configs, entry)?
+        }
+    };
+    // An unknown member could repeat the relay's secret, and a tenant is the agent's own affair.
+    let tenants = entries.iter().filter_map(|(_, subject)| subject.tenant);
+    decoder.extras.drain(..).chain(tenants).for_each(|extra| decoder.doc.remove(extra));
+    Ok(entries)
 }
 
 impl WebhookReply<'_> {

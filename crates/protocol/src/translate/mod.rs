@@ -9,6 +9,7 @@ mod objects;
 mod part;
 mod reply;
 mod request;
+mod walk;
 mod webhooks;
 mod writer;
 

@@ -1,6 +1,7 @@
 //! Tasks, direct messages and events.
 
 use super::objects::{self, Object};
+use super::walk::{write_members, write_object};
 use super::writer::{Writer, present};
 use crate::dialect::JsonFlavor;
 use crate::json::NodeId;
@@ -15,7 +16,7 @@ pub(super) fn item(writer: &mut Writer<'_>, reply: &Reply<'_>, with_history: boo
         ItemKind::StatusUpdate => &objects::STATUS_UPDATE,
         ItemKind::ArtifactUpdate => &objects::ARTIFACT_UPDATE,
     };
-    writer.members(reply.item.node, object)?;
+    write_members(writer, reply.item.node, object)?;
     if reply.item.kind == ItemKind::StatusUpdate {
         finality(writer, reply);
     }
@@ -41,7 +42,7 @@ fn finality(writer: &mut Writer<'_>, reply: &Reply<'_>) {
 /// Writes the members of `task` as it was while it worked, with nothing to show yet.
 pub(super) fn start(writer: &mut Writer<'_>, task: &Reply<'_>, with_history: bool) -> Result<(), Refusal> {
     let object = if with_history { &objects::STARTED_TASK } else { &objects::STARTED_TASK_WITHOUT_HISTORY };
-    writer.members(task.item.node, object)?;
+    write_members(writer, task.item.node, object)?;
     writer.key("status");
     writer.raw(if writer.to.is_proto() {
         r#"{"state":"TASK_STATE_WORKING"}"#
@@ -55,14 +56,15 @@ pub(super) fn start(writer: &mut Writer<'_>, task: &Reply<'_>, with_history: boo
 pub(super) fn artifact(writer: &mut Writer<'_>, task: &Reply<'_>, artifact: NodeId) -> Result<(), Refusal> {
     update_of(writer, task, &objects::ARTIFACT_UPDATE);
     writer.flag("lastChunk", true);
-    writer.object("artifact", artifact, &objects::ARTIFACT)
+    write_object(writer, "artifact", artifact, &objects::ARTIFACT)
 }
 
 /// Writes the members of an update that brings the status of `task`.
 pub(super) fn end(writer: &mut Writer<'_>, task: &Reply<'_>) -> Result<(), Refusal> {
     update_of(writer, task, &objects::STATUS_UPDATE);
     finality(writer, task);
-    writer.object(
+    write_object(
+        writer,
         "status",
         crate::decode::required(present(&task.doc, task.item.node, "status"), "status")?,
         &objects::STATUS,

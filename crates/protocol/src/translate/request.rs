@@ -4,6 +4,7 @@ use bytes::Bytes;
 use http::Method as Verb;
 use percent_encoding::utf8_percent_encode;
 
+use super::walk::write_members;
 use super::writer::{self, Direction, LeftOut, Writer, integer, present};
 use super::{objects, webhooks};
 use crate::call::rest::{RESERVED, check_id};
@@ -109,7 +110,8 @@ fn params(writer: &mut Writer<'_>, call: &Call<'_>) -> Result<(), Refusal> {
     let (method, task) = (call.method(), call.task().unwrap_or_default());
     let own_fields = match method {
         Method::Send | Method::Stream => {
-            return writer.members(call.params, &objects::SEND).and_then(|()| configuration(writer, call));
+            return write_members(writer, call.params, &objects::SEND)
+                .and_then(|()| configuration(writer, call));
         }
         Method::List => &objects::LIST,
         Method::ExtendedCard | Method::Extension => &objects::IDS_ONLY,
@@ -141,7 +143,7 @@ fn params(writer: &mut Writer<'_>, call: &Call<'_>) -> Result<(), Refusal> {
             &objects::IDS_ONLY
         }
     };
-    writer.members(call.params, own_fields)
+    write_members(writer, call.params, own_fields)
 }
 
 /// Only 0.3 JSON-RPC can ask for a webhook without its id. SDKs give an unnamed one the id of its task.
@@ -157,7 +159,7 @@ fn configuration(writer: &mut Writer<'_>, call: &Call<'_>) -> Result<(), Refusal
     }
     writer.key("configuration");
     writer.raw("{");
-    given.map_or(Ok(()), |node| writer.members(node, &objects::CONFIGURATION))?;
+    given.map_or(Ok(()), |node| write_members(writer, node, &objects::CONFIGURATION))?;
     let modes = given.and_then(|node| present(&call.doc, node, "acceptedOutputModes"));
     if writer.to == JsonFlavor::V03JsonRpc && modes.is_none() {
         // 0.2 requires the list.

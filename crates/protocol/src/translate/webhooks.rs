@@ -1,6 +1,7 @@
 //! Webhook configs, whose ids stand in a different place in each flavor.
 
 use super::objects::WEBHOOK;
+use super::walk::write_members;
 use super::writer::{self, Direction, LeftOut, Writer, present};
 use crate::decode::{Subject, malformed};
 use crate::dialect::JsonFlavor;
@@ -59,7 +60,7 @@ fn config(writer: &mut Writer<'_>, task: &str, subject: &Subject) -> Result<(), 
         writer.raw("{");
     }
     id.into_iter().for_each(|id| writer.text("id", id));
-    writer.members(webhook.node, &WEBHOOK)?;
+    write_members(writer, webhook.node, &WEBHOOK)?;
     if is_nested {
         writer.raw("}");
     }

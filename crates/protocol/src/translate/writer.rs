@@ -1,10 +1,8 @@
-//! Walks an object of one flavor by its table, and writes it in another.
+//! Writes the JSON of a translation, member by member.
 
-use super::objects::{Field, Object, Value};
-use crate::decode::malformed;
 use crate::dialect::JsonFlavor;
 use crate::json::{Document, JsonLimits, Kind, NodeId, write_string};
-use crate::{Binding, Dialect, Reason, Refusal, TaskState};
+use crate::{Binding, Dialect, Reason, Refusal};
 
 const MAX_LEFT_OUT: usize = 16;
 const MAX_NAME_LENGTH: usize = 32;
@@ -52,7 +50,7 @@ pub(super) struct Writer<'a> {
     pub(super) to: JsonFlavor,
     /// A member that A2A does not define means nothing in the target either, and can travel there.
     pub(super) keeps_unknown: bool,
-    direction: Direction,
+    pub(super) direction: Direction,
     pub(super) out: &'a mut Vec<u8>,
     pub(super) left_out: &'a mut LeftOut,
 }
@@ -102,7 +100,7 @@ impl<'a> Writer<'a> {
 
     /// Writes one of the protocol's own words, which needs no escapes either.
     #[inline]
-    fn word(&mut self, name: &str, word: &str) {
+    pub(super) fn word(&mut self, name: &str, word: &str) {
         self.key(name);
         self.raw("\"");
         self.raw(word);
@@ -153,156 +151,6 @@ impl<'a> Writer<'a> {
         }
         let doc = &Document::parse_str(self.doc.literal(node), JsonLimits::default())?;
         write(&mut Writer { doc, out: self.out, left_out: self.left_out, ..*self }, NodeId::ROOT)
-    }
-
-    /// Writes the object `node` as the member `name`.
-    pub(super) fn object(&mut self, name: &str, node: NodeId, object: &Object) -> Result<(), Refusal> {
-        self.key(name);
-        self.raw("{");
-        self.members(node, object).map(|()| self.raw("}"))
-    }
-
-    /// Writes the members of the object `node`, without its braces.
-    pub(super) fn members(&mut self, node: NodeId, object: &Object) -> Result<(), Refusal> {
-        self.enter(node, |writer, node| writer.fields(node, object))
-    }
-
-    fn fields(&mut self, node: NodeId, object: &Object) -> Result<(), Refusal> {
-        let (doc, is_tagged) = (self.doc, self.to == JsonFlavor::V03JsonRpc);
-        object.tag.into_iter().for_each(|tag| self.tag(tag));
-        let mut written = 0u32;
-        for member in doc.children(node).filter(|member| doc.kind(*member) != Kind::Null) {
-            let key = doc.key_bytes(member);
-            let is_its =
-                |(_, field): &(_, &Field)| !key.is_empty() && name(field, self.from).as_bytes() == key;
-            let before = self.out.len();
-            match object.fields.iter().enumerate().find(is_its) {
-                Some((index, field)) => {
-                    self.field(member, field, object)?;
-                    written |= u32::from(self.out.len() > before) << index;
-                }
-                // At the top of a REST body, `error` would make the answer one.
-                None if self.keeps_unknown && key != b"error" => self.copy_member(member),
-                None => self.left_out.note(object.name, doc.key(member)),
-            }
-        }
-        if is_tagged && self.direction == Direction::Reply {
-            for (index, field) in object.fields.iter().enumerate() {
-                if let Some(default) = field.default.filter(|_| written & (1 << index) == 0) {
-                    self.key(name(field, self.to));
-                    self.raw(default);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn field(&mut self, node: NodeId, field: &Field, object: &Object) -> Result<(), Refusal> {
-        let (doc, name) = (self.doc, name(field, self.to));
-        match field.value {
-            Value::Elsewhere => {}
-            Value::Id if doc.literal(node).is_empty() => {}
-            Value::References if doc.first(node).is_none() => {}
-            Value::References if name.is_empty() && self.direction == Direction::Request => {
-                return Err(Reason::Unsupported.because(
-                    "the agent speaks A2A 0.3 over HTTP+JSON or gRPC, which has no `referenceTaskIds`",
-                ));
-            }
-            _ if name.is_empty() => self.left_out.note(object.name, doc.key(node)),
-            Value::Copied | Value::Id | Value::References => self.copy(name, node),
-            Value::HistoryLength if self.from != JsonFlavor::V1 && integer(doc, node) == Some(0) => {}
-            Value::Integer | Value::HistoryLength => {
-                self.key(name);
-                self.raw(&integer(doc, node).unwrap_or_default().to_string());
-            }
-            Value::Role => self.role(name, node),
-            Value::State => self.state(name, node)?,
-            Value::Timestamp => self.timestamp(name, node),
-            Value::Schemes => self.schemes(name, node),
-            Value::Parts if self.keeps_unknown => self.copy(name, node),
-            Value::Parts => self.list(name, node, |writer, part| writer.enter(part, super::part::write))?,
-            Value::List(item) => self.list(name, node, |writer, node| writer.members(node, item))?,
-            Value::Nested(inner) => self.object(name, node, inner)?,
-        }
-        Ok(())
-    }
-
-    /// Writes a list of objects. `members` writes the inside of one.
-    fn list(
-        &mut self,
-        name: &str,
-        list: NodeId,
-        members: impl Fn(&mut Writer<'_>, NodeId) -> Result<(), Refusal>,
-    ) -> Result<(), Refusal> {
-        self.key(name);
-        self.raw("[");
-        self.enter(list, |writer, list| {
-            writer.doc.children(list).try_for_each(|item| {
-                writer.separate();
-                writer.raw("{");
-                members(writer, item).map(|()| writer.raw("}"))
-            })
-        })?;
-        self.raw("]");
-        Ok(())
-    }
-
-    fn role(&mut self, name: &str, node: NodeId) {
-        let (proto, tagged) = match &*self.doc.text(node) {
-            "ROLE_USER" | "user" => ("ROLE_USER", "user"),
-            "ROLE_AGENT" | "agent" => ("ROLE_AGENT", "agent"),
-            _ => return,
-        };
-        self.word(name, if self.to.is_proto() { proto } else { tagged });
-    }
-
-    fn state(&mut self, name: &str, node: NodeId) -> Result<(), Refusal> {
-        let state = TaskState::parse(&self.doc.text(node), self.from);
-        let state = state.ok_or_else(|| malformed("the task state is unknown"))?;
-        self.word(name, &state.spelling(self.to));
-        Ok(())
-    }
-
-    /// 0.3 JSON-RPC takes any string, but a ProtoJSON client rejects the whole reply unless it is RFC 3339.
-    fn timestamp(&mut self, name: &str, node: NodeId) {
-        if !self.to.is_proto() {
-            return self.copy(name, node);
-        }
-        let text = self.doc.text(node);
-        let is_usual = matches!(text.as_bytes().get(10..), Some([b'T', _, _, b':', _, _, b':', .., b'Z']));
-        match text.parse::<jiff::Timestamp>() {
-            Ok(_) if is_usual && !text.contains(',') => self.copy(name, node),
-            Ok(time) => self.text(name, &time.to_string()),
-            Err(_) => self.left_out.note("status", name),
-        }
-    }
-
-    fn schemes(&mut self, name: &str, node: NodeId) {
-        match (self.doc.kind(node), self.to) {
-            (Kind::List, JsonFlavor::V1) => {
-                let mut schemes = self.doc.children(node);
-                schemes.next().into_iter().for_each(|first| self.copy(name, first));
-                if schemes.next().is_some() {
-                    self.left_out.note("authentication", "schemes");
-                }
-            }
-            (Kind::List, _) | (_, JsonFlavor::V1) => self.copy(name, node),
-            _ => {
-                self.key(name);
-                self.raw("[");
-                self.doc.write(node, self.out);
-                self.raw("]");
-            }
-        }
-    }
-}
-
-fn name(field: &Field, flavor: JsonFlavor) -> &'static str {
-    let [current, tagged, proto] = field.names;
-    match flavor {
-        JsonFlavor::V1 => current,
-        JsonFlavor::V03JsonRpc | JsonFlavor::V01 => tagged,
-        JsonFlavor::V03Proto => proto,
     }
 }
 

@@ -101,7 +101,7 @@ impl Exchange {
             Ok(None) => snapshot.policy.identify(&proven, &self.head.headers, now),
             Ok(Some(delegation)) => {
                 self.record.chain = Some(delegation::link(&delegation));
-                snapshot.policy.identify_delegated(&proven, *delegation, now)
+                gate_policy::identify_delegated(&snapshot.policy, &proven, *delegation, now)
             }
             Err(refusal) => Err(refusal),
         };

@@ -121,7 +121,7 @@ impl AgentClient {
 
     /// The built-in guards on what travels in `direction`.
     pub(super) fn guards(&self, direction: Direction) -> Guards {
-        self.snapshot.policy.built_in_guards(&self.caller, &self.agent, direction)
+        gate_policy::built_in_guards(&self.snapshot.policy, &self.caller, &self.agent, direction)
     }
 
     /// The outside scanners on what travels in `direction`, if there are any.

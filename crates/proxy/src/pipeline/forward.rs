@@ -164,7 +164,8 @@ async fn send(
 fn delegation_token(client: &AgentClient, record: &mut Record) -> Result<HeaderValue, Refusal> {
     let (snapshot, id) = (&client.snapshot, record.id());
     record.chain.get_or_insert_with(|| Box::new(ChainLink { id, parent: None, via: Vec::new() }));
-    let delegation = snapshot.policy.delegate(&client.caller, &client.agent, id, SystemTime::now());
+    let delegation =
+        gate_policy::delegate(&snapshot.policy, &client.caller, &client.agent, id, SystemTime::now());
     delegation::write(&snapshot.secrets, &delegation)
 }
 

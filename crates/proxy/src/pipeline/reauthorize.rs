@@ -16,7 +16,7 @@ pub(super) fn reauthorize(
     snapshot: Arc<Snapshot>,
 ) -> Result<AgentClient, Refusal> {
     let policy = &snapshot.policy;
-    let caller = policy.reidentify(&old.caller)?;
+    let caller = gate_policy::reidentify(policy, &old.caller)?;
     let (agent, operation) = policy
         .agent(&old.agent.name)
         .zip(method.and_then(Method::operation))

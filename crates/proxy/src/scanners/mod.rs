@@ -29,8 +29,7 @@ impl Scanners {
         telemetry: &Arc<Telemetry>,
     ) -> Result<Self, TlsError> {
         let kept = previous.filter(|(old, _)| old.egress == policy.egress).map_or(&[][..], |(_, old)| &old.0);
-        let clients = policy
-            .all_guards()
+        let clients = gate_policy::all_guards(policy)
             .filter_map(|entry| Some((&entry.guard, entry.scanner.as_ref()?)))
             .map(|(guard, scanner)| {
                 let client =
@@ -54,7 +53,7 @@ impl Scanners {
         if self.0.is_empty() {
             return None;
         }
-        let members = policy.guards(caller, agent, direction).filter_map(|entry| {
+        let members = gate_policy::guards_for(policy, caller, agent, direction).filter_map(|entry| {
             let scanner = entry.scanner.as_ref()?;
             let (_, client) = self.0.iter().find(|(known, _)| Arc::ptr_eq(known, scanner))?;
             Some((Arc::clone(&entry.guard), Arc::clone(client)))

@@ -59,7 +59,7 @@ impl Registration {
         let withdrawn = |cause: &'static str| Reason::Forbidden.because(cause);
         let agent =
             policy.agent(&self.agent).ok_or_else(|| withdrawn("the agent is no longer in the policy"))?;
-        let caller = policy.restore(&self.caller, SystemTime::now())?;
+        let caller = gate_policy::restore_caller(policy, &self.caller, SystemTime::now())?;
         let permit =
             policy.could_allow(&caller, agent, Operation::Push.into()).map_err(|denial| denial.refusal)?;
         if !caller.owners(agent).any(|owner| owner == self.owner) {

@@ -69,7 +69,12 @@ pub(super) async fn admit(
         aliases: &aliases,
         ..Admission::default()
     };
-    let buckets = client.snapshot.policy.buckets(&client.caller, Some(&client.agent), Some(action_of(call)));
+    let buckets = gate_policy::rate_buckets(
+        &client.snapshot.policy,
+        &client.caller,
+        Some(&client.agent),
+        Some(action_of(call)),
+    );
     let admitted = rates.ask(&client.snapshot, &buckets, admission, record).await?;
     drop(aliases);
     ids.adopt(admitted.aliases);
@@ -104,7 +109,8 @@ impl RateCheck {
         agent: Option<&Agent>,
         record: &mut Record,
     ) -> Result<(), Refusal> {
-        let buckets = snapshot.policy.buckets(caller, agent, Some(Operation::Card.into()));
+        let buckets =
+            gate_policy::rate_buckets(&snapshot.policy, caller, agent, Some(Operation::Card.into()));
         self.ask(snapshot, &buckets, Admission::default(), record).await.map(drop)
     }
 
@@ -118,7 +124,8 @@ impl RateCheck {
         operation: Option<Operation>,
         record: &mut Record,
     ) -> Result<(), Refusal> {
-        let mut buckets = snapshot.policy.buckets(caller, agent, operation.map(Action::Operation));
+        let mut buckets =
+            gate_policy::rate_buckets(&snapshot.policy, caller, agent, operation.map(Action::Operation));
         buckets.retain(|bucket| bucket.per != Per::Agent);
         if self.counted || buckets.is_empty() {
             return Ok(());
@@ -133,7 +140,7 @@ impl RateCheck {
         proven: &Proven,
         record: &mut Record,
     ) -> Result<(), Refusal> {
-        let Some(bucket) = snapshot.policy.stranger_bucket(proven) else { return Ok(()) };
+        let Some(bucket) = gate_policy::stranger_bucket(&snapshot.policy, proven) else { return Ok(()) };
         self.ask(snapshot, &Buckets::from_iter([bucket]), Admission::default(), record).await.map(drop)
     }
 

@@ -107,7 +107,8 @@ fn explain(policy: &Policy, asked: &Parameters) -> Answer {
         at: asked.parsed("at", parse_time)?,
         client: asked.parsed("client", str::parse)?,
     };
-    let explained = policy.explain_call(&who, asked.text("agent"), asked.text("operation"), &details);
+    let explained =
+        gate_policy::explain_call(policy, &who, asked.text("agent"), asked.text("operation"), &details);
     encode(explained.map_err(bad_request)?)
 }
 

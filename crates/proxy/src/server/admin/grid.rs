@@ -51,7 +51,7 @@ pub(super) fn page(policy: &Policy, asked: &Question<'_>) -> Page {
     };
 
     let mut page = Page { cells: Vec::new(), next: None, count: 0, counted_all: true, unmatched };
-    let pairs = policy.grid(filter, asked.from);
+    let pairs = gate_policy::grid(policy, filter, asked.from);
     let deadline = Instant::now() + MAX_WORK;
     for (place, cell) in pairs {
         if let Some(cell) = cell {

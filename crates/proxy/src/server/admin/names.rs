@@ -6,7 +6,7 @@ use gate_sanitize::names::search_form;
 /// The names of the `callers`, `agents` or `operations`, in order.
 pub(super) fn all<'p>(policy: &'p Policy, kind: &str) -> Option<Vec<&'p str>> {
     let mut names: Vec<_> = match kind {
-        "callers" => policy.caller_names().collect(),
+        "callers" => gate_policy::caller_names(policy).collect(),
         "agents" => policy.agents.iter().map(|agent| &*agent.name).collect(),
         "operations" => {
             policy.agents.iter().flat_map(|agent| agent.actions().map(|it| it.as_str())).collect()
