@@ -37,14 +37,45 @@ pub(crate) fn of(builtin: Builtin) -> Vec<String> {
 
 fn secrets() -> Vec<String> {
     let (key, aws, cut) = (github_key(), format!("AKIA{}", noise(16).to_uppercase()), private_key(2, "\n"));
-    let around = ["«§».", "_«§»_", r"a\n«§»\n", r"\u4e2d«§»", "用«§»来", "k%3D«§»%26", "KEY=«§»", "«§»,«§»"];
+    let around = [
+        "«§».",
+        "_«§»_",
+        r"a\n«§»\n",
+        r"\u4e2d«§»",
+        "用«§»来",
+        "k%3D«§»%26",
+        "KEY=«§»",
+        "«§»,«§»",
+        "[1m«§»[0m",
+        "a[01;31m[K«§»[m[K",
+        r"\033[32m«§»",
+    ];
     let mut texts: Vec<_> =
         around.iter().flat_map(|text| [&key, &aws].map(|key| text.replace('§', key))).collect();
     texts.extend(
         ["\n", "\r\n", r"\n", " ", "", "\n    ", "\n> ", "\\n\" +\n \"", "\n12  ", "<br>"]
             .map(|line_break| format!("Here: «{}» Anything else?", private_key(2, line_break))),
     );
+    texts.extend(["-", "INFO ", "web-1  | ", "2027-01-04T10:30:00Z [app] ", "key.pem:2:"].map(|margin| {
+        format!("{margin}«{}»\n{margin}sha256 {}", private_key(3, &format!("\n{margin}")), noise(64))
+    }));
+    texts.extend(
+        [
+            r#"os.environ["AWS_SECRET_ACCESS_KEY"] = "«§»""#,
+            "- name: AWS_SECRET_ACCESS_KEY\n  value: «§»",
+            r#"{"name":"AWS_SECRET_ACCESS_KEY","value":"«§»"}"#,
+            "AWS Secret Access Key [None]: «§»",
+            "| Secret access key | «§» |",
+            "${AWS_SECRET_ACCESS_KEY:-«§»}",
+            r#"[34;1m"SecretAccessKey"[0m[1;39m: [0m[0;32m"«§»"[0m"#,
+        ]
+        .map(|text| text.replace('§', &noise(40))),
+    );
     texts.extend([
+        format!("echo \"«{}»\" >> key", private_key(2, "\" >> key\necho \"")),
+        format!("INFO «{}»\nINFO Done", private_key(2, "\nINFO ").split("\nINFO Ab==").next().unwrap()),
+        format!("Access key ID,Secret access key\n«{aws}»,«{}»", noise(40)),
+        format!("«ewog{}.ewog{}.{}»", noise(30), noise(30), noise(43)),
         format!("the keyghp«_{}»", noise(36)),
         format!("«{key}longer» one"),
         format!("Bearer «{}». Next", jwt(50)),
@@ -73,6 +104,11 @@ fn secrets() -> Vec<String> {
             "Server=db; User Id=sa; Password=«Zq7v&K2m»; and Server=db;Password = «Zq7vK2m»",
             r#"Server=db;Password="«Zq7 v;K2m»"; Server=db;Pwd='«Zq7vK2m»'; Server=db;Pwd={«Zq7v;K2m»};"#,
             "Password=«Zq7vK2m»;Server=db, or host=db user=app password=«Zq7vK2m» sslmode=require",
+            "host=db user=u password='«Zq7v K2m»', host = h password = «Zq7vK2m» and password=«Zq7vK2m» host=h",
+            "postgres://u:«Zq7vK2m»@/db?host=/tmp 'Server=h;Password=«Zq7'vK2m»'",
+            "cache.test:6380,password=«Zq7vK2m»,ssl=True",
+            "Data Source=h;\nUser ID=sa;\nPassword=«Zq7vK2m»;",
+            "TTY=pts/0 ; PWD=/home/bob ; USER=root, let user = a; password = hash(password);",
             "postgres://app:«hunter2»@sha.test redis://:«hunter2»@s",
             "user=input();password=input(); a();password=getenv(\"A\");password=$pass;",
             "connect(user=name, password=secret) docker://nginx:1.25@sha256:ab http://localhost:3000,ana@example.com",
@@ -94,6 +130,7 @@ const CARDS: &[&str] = &[
     "卡号«４１１１１１１１１１１１１１１１»。",
     "card number: «41 11 11 11 11 11 11 11»",
     r"paid.«4111111111111111»\n«4111111111111111»",
+    "[1m«4111111111111111»[0m [«4111111111111111»] [0.4111111111111111] [14111111111111111]",
     "n=«4111%201111%201111%201111»",
     "4111111111111112, 0.4111111111111111, a4111111111111111, 41111111111111110000, 1111111111111117",
 ];
@@ -110,6 +147,7 @@ const IBANS: &[&str] = &[
 const SSNS: &[&str] = &[
     "«123-45-6789», «123 45 6789», «123.45.6789», «123‑45‑6789».",
     "SSN: «123456789», social security number is «123456789»",
+    "[31m«123-45-6789»[0m SSN: [1m«123456789»[0m",
     "The SSN for Ana Rossi is «123456789»",
     "{\"customerSsn\": «123456789», \"id\": 123456789}",
     "«123456789» is my SSN",
@@ -120,6 +158,7 @@ const SSNS: &[&str] = &[
 const EMAILS: &[&str] = &[
     "Ask «ana.o'neil+tax@mail.example.co.uk».",
     "<«josé@münchen.example»>, _«a_b@example.com»_, '«иван@пример.рф»'",
+    "«nguyễn@example.vn»",
     "请联系«li@163.com»谢谢",
     "mailto:«ana@example.com»?to=«bo%40example.com»",
     "react@18.2.0 logo@2x.png git@github.com:acme/a.git @ana a@b",
@@ -130,11 +169,12 @@ const PHONES: &[&str] = &[
     "«+12125550100», «+1 (212) 555-0100», «+44 (0)20 7946 0123», «+49 30/23125123», «+91 98765 43210»",
     "«020 7946 0123», «01 99 00 12 34», «01.99.00.12.34», «03-1234-5678», «(02) 5550 1234», «138 0013 8000»",
     "«212-555-0100»x12, «(212) 555-0100»X1, «+1-212-555-0100»x123, {\"phone\": {\"number\": \"«2125550100»\"}}",
+    "«0812-3456-7890»-after 6f26c1ea-0135-4835-9130-b8f1ff5b61d2",
     "«0044 20 7946 0123», «(+44) 7700 900123», «07700 900123»",
     "Phone: «2125550100»; call me at «2125550100»; 电话：«13800138000»",
     "{\"phoneNumbers\": [\"«2125550100»\", \"«2125550101»\"], \"created\": 1700000000}",
     "{\"phone\": null, \"created\": 1700000000, \"phone_verified_at\": 1700000000, \"text\": \"1700000000\"}",
-    "2027-01-04 10:30:00 +0100, 01-04-2027 10, 192.168.100.200, +48.8583701, +44 1234567, 1e+100000000, 02139-4307",
+    "2027-01-04 10:30:00 +0100, 01-04-2027 10, 192.168.100.200, +48.8583701, +48.858370 2.294481, +44 1234567, 1e+100000000, 02139-4307",
 ];
 
 const LINKS: &[&str] = &[
@@ -143,6 +183,7 @@ const LINKS: &[&str] = &[
     "«//evil.test/a» «evil.com/a?b» «s3://bucket/key» «http://[::2]/a» «https:evil.test»",
     "https://ok.test, https://a.b.OK.test:8443/x//y/evil.com/z. http://[::1]:80/ https://bücher.test/",
     "[https://ok.test](https://ok.test \"a\") {\"a\":\"https://ok.test\",\"b\":0.5} https://ok.test。",
+    "[m.ok.test/a] [my.ok.test/a] [1m«https://evil.test/a»",
     "https://ok.test/?next=«https://evil.test»",
     "«https://ok.test.evil.test» «https://notok.test» «https://ok.test@evil.test» «https://ok.test\"x.evil.test»",
     "![a](«//intranet/a») ![a](«&#104;ttp:evil») [a](<«/\t/evil»>) [a](«mailto:a»)",

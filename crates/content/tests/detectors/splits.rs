@@ -172,7 +172,17 @@ fn a_pause_masks_what_is_well_begun_and_lets_other_words_go() {
         run.read(&ALL, &format!("{end} now"), Flow::End);
         assert_eq!(run.marked(), format!("It is «{value}» now"));
     }
-    for text in ["Working on it", "Step 42", "Order 45678912", "Fetching https://ok.test", "Using sk-learn"] {
+    for text in [
+        "Working on it",
+        "Step 42",
+        "Order 45678912",
+        "Fetching https://ok.test",
+        "Using sk-learn",
+        "Built commit 9fceb02d0ae5",
+        "No job 550e8400-e29b-41d4-a716-446655440000",
+        "At 1798999999123",
+        "On pathophysiology",
+    ] {
         assert_eq!(Run::default().read(&ALL, text, Flow::Pause).marked(), text);
     }
     let mut run = Run::default();

@@ -22,6 +22,12 @@ pub(super) enum Before {
     /// A digit and then `.` or `-`, as inside a decimal or a date.
     DigitAndJoint,
     DigitAndSpace,
+    /// `[`, and then any numbers that end in `;`, as in a terminal's colour code, whose escape cleaning has removed.
+    Bracket,
+    /// The same, and then a digit.
+    BracketAndDigit,
+    /// A whole colour code, such as `[1;31m` or `[K`. The start of `[my.example.com]` looks the same.
+    Colour,
     /// A letter of an alphabet other than ASCII's: Latin, Greek, Cyrillic, Hebrew or Arabic.
     Alphabet,
     /// Any other character, or a whole escape such as `\n`, `\u4e2d` or `%20`.
@@ -66,8 +72,11 @@ impl Before {
             (Self::Lacks3, _) if byte.is_ascii_hexdigit() => Self::Lacks2,
             (Self::Lacks2 | Self::Percent, _) if byte.is_ascii_hexdigit() => Self::Lacks1,
             (Self::Lacks1, _) if byte.is_ascii_hexdigit() => Self::Other,
-            (Self::Digit, b'.' | b'-') => Self::DigitAndJoint,
-            (Self::Digit, b' ') => Self::DigitAndSpace,
+            (Self::Bracket | Self::BracketAndDigit, b'0'..=b'9') => Self::BracketAndDigit,
+            (Self::Bracket | Self::BracketAndDigit, b'm' | b'K') => Self::Colour,
+            (Self::BracketAndDigit, b';') | (_, b'[') => Self::Bracket,
+            (Self::Digit | Self::BracketAndDigit, b'.' | b'-') => Self::DigitAndJoint,
+            (Self::Digit | Self::BracketAndDigit, b' ') => Self::DigitAndSpace,
             (_, b'a'..=b'z') => Self::Lower,
             (_, b'A'..=b'Z') => Self::Upper,
             (_, b'0'..=b'9') => Self::Digit,
@@ -101,7 +110,15 @@ impl Before {
                 is_word_start() && !matches!(self, Self::DigitAndJoint | Self::DigitAndSpace)
             }
             Anchor::Apart => {
-                matches!(self, Self::Start | Self::LineBreak | Self::Gap | Self::DigitAndSpace | Self::Other)
+                matches!(
+                    self,
+                    Self::Start
+                        | Self::LineBreak
+                        | Self::Gap
+                        | Self::Bracket
+                        | Self::DigitAndSpace
+                        | Self::Other
+                )
             }
         }
     }
@@ -129,13 +146,15 @@ impl Before {
 
     fn is_word(self) -> Option<bool> {
         match self {
-            Self::Other => None,
+            Self::Other | Self::Colour => None,
             Self::Underscore | Self::Lower | Self::Upper | Self::Digit | Self::Alphabet => Some(true),
-            Self::Lacks1 | Self::Lacks2 | Self::Lacks3 | Self::Lacks4 => Some(true),
+            Self::BracketAndDigit | Self::Lacks1 | Self::Lacks2 | Self::Lacks3 | Self::Lacks4 => Some(true),
             Self::Start | Self::LineBreak | Self::Gap | Self::Joint | Self::Backslash | Self::Percent => {
                 Some(false)
             }
-            Self::Colon | Self::Dash | Self::DigitAndJoint | Self::DigitAndSpace => Some(false),
+            Self::Colon | Self::Dash | Self::Bracket | Self::DigitAndJoint | Self::DigitAndSpace => {
+                Some(false)
+            }
         }
     }
 }

@@ -14,6 +14,8 @@ const SPACE: &str = r"(?u:[ \u{A0}\u{2009}\u{202F}\u{3000}])";
 const DASH: &str = r"(?u:[\-\u{2010}-\u{2015}\u{2212}\u{FF0D}])";
 /// No more of a number follows, not even after `.` or `-`.
 const NUMBER_END: &str = r"(?:[.\-]?(?:[^0-9A-Za-z.\-]|$)|[.\-][^0-9])";
+/// Nor does the last group of a UUID.
+const NO_UUID: &str = r"(?:[.\-]?(?:[^0-9A-Za-z.\-]|$)|\.[^0-9]|-[^0-9a-f]|-[a-f]+[g-z ])";
 /// Nor does another number.
 const LONE_END: &str = r"(?:[^0-9A-Za-z .\-]|[ .\-]?$|[ .\-][^0-9])";
 
@@ -25,8 +27,8 @@ const AFTER_NAME: &str = concat!(
     r"(?:\x22: ?\{\s*\x22(?:number|value))?",
     // SSN of the applicant is
     r"(?:(?: [A-Za-z']+){0,5} (?i:is|was|as|at|on|to))?",
-    // Punctuation, but no comma, which would end a JSON member.
-    r"(?:[\s\x22'`:=#.*|>(\[_\\\-]|：|是|为|は)*",
+    // Punctuation and colour codes, but no comma, which would end a JSON member.
+    r"(?:[\s\x22'`:=#.*|>(\[_\\\-]|：|是|为|は|\[[0-9;]*m)*",
     // The values before it in a list.
     r"(?:\+?[0-9]{7,19}\x22?, ?\x22?\b)*",
 );
@@ -108,7 +110,7 @@ pub(super) fn ssns() -> Vec<Rule> {
 }
 
 pub(super) fn emails() -> Vec<Rule> {
-    let letter = r"(?:[0-9A-Za-z]|(?u:[À-ÖØ-öø-ɏΑ-ωЀ-ӿ]))";
+    let letter = r"(?:[0-9A-Za-z]|(?u:[À-ÖØ-öø-ɏΑ-ωЀ-ӿḀ-ỿ]))";
     let user = format!(r"{letter}(?:{letter}|[._%+'\-]|’|\\_)*");
     let at = r"(?:@|%40|＠|\\u0040)";
     let domain = format!(r"(?:{letter}(?:{letter}|-)*\.)+(?:[A-Za-z]{{2,24}}|xn--[0-9a-z\-]+|рф)");
@@ -152,7 +154,8 @@ pub(super) fn phones() -> Vec<Rule> {
         spaced("1[3-9][0-9](?: [0-9]{4} |-[0-9]{4}-)[0-9]{4}".into()),
         // Most other countries dial 0 first: 020 7946 0123, 03-1234-5678, 01.99.00.12.34 and (02) 5550 1234
         spaced(national(SPACE)).check(is_national),
-        phone(national(DASH)).check(is_national),
+        Rule::new(Phone, Anchor::Number, format!("(?<find>{})(?:{NO_UUID}|{extension})", national(DASH)))
+            .check(is_national),
         phone(r"0[1-9](?:\.[0-9]{2}){4}".into()),
         phone(format!(r"\(0[1-9][0-9]{{0,3}}\) ?[0-9]{next_digit}{{5,8}}")).check(is_national),
         // Phone: 5550100, call me at 2125550100, and 2125550100 is my phone
@@ -226,11 +229,16 @@ fn is_email(text: &str) -> bool {
         && !domain.rsplit('.').next().is_some_and(|end| FILES.contains(&end))
 }
 
-/// Of a length that the country has, and not a signed decimal.
+/// Of a length that the country has, and not a signed decimal or the start of a pair of coordinates.
 fn is_international(text: &str) -> bool {
     let digits = digits(text);
     let is_decimal = text.matches('.').count() == 1 && digits.len() + 2 == text.len() && digits.len() != 11;
+    let is_latitude = text
+        .split_once(' ')
+        .and_then(|(first, _)| first.split_once('.'))
+        .is_some_and(|(whole, fraction)| whole.len() <= 3 && fraction.len() >= 5 && !fraction.contains('.'));
     !is_decimal
+        && !is_latitude
         && match *digits {
             [1, area, ..] => digits.len() == 11 && area >= 2,
             [7, ..] => digits.len() == 11,

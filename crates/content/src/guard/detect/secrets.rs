@@ -19,15 +19,15 @@ const ALPHABETS: [(&str, &str); 5] = [
     ("<url>", BASE64_URL),
     ("<base64>", BASE64),
 ];
-/// What stands between a name and its value, in a file of settings, JSON or prose.
-const AFTER_NAME: &str = r#"(?: is)?[\s"'`:=>*\\]+"#;
+/// What stands between a name and its value, in settings, code, a table, a terminal or prose.
+const AFTER_NAME: &str = r#"(?: is)?(?:[\s"'`:=>*\\\]|,\-]|[Vv]alue["':=]|\[None|\[[0-9;]*m)+"#;
 const UNLESS_PRESIGNED: &str = "<unless-presigned>";
 /// What follows the id of an AWS key in a presigned URL: the year of its scope, or the next parameter.
 const IN_PRESIGNED_URL: [&str; 4] = ["%2F20", "/20", "&Signature=", "&Expires="];
 
 pub(super) fn rules() -> Vec<Rule> {
     let mut rules: Vec<_> = shapes().flat_map(|(_, shape)| key(shape)).collect();
-    rules.extend([jwt(Anchor::Word, "", "eyJ"), jwt(Anchor::Anywhere, "ey", "J")]);
+    rules.extend([jwt(Anchor::Word, "", "e(?:yJ|yAi|wo[gJ])"), jwt(Anchor::Anywhere, "ey", "J")]);
     rules.extend([private_key(), url_password()]);
     rules.extend(password_parameters());
     rules
@@ -79,7 +79,15 @@ fn key_after(anchor: Anchor, context: &str, shape: &str) -> Rule {
         Some((start, alphabet)) => format!("{context}(?<find>{start}}})({alphabet})*"),
         None => format!("{context}(?<find>{shape}{END}){after}"),
     };
-    Rule::new(Secret, anchor, regex).check(is_no_example).begun(at_least::<12>)
+    let is_begun = if context.is_empty() { starts_a_key } else { at_least::<12> };
+    Rule::new(Secret, anchor, regex).check(is_no_example).begun(is_begun)
+}
+
+/// Some shapes begin as a hash, a number or a word does, and a text may well end in one of those.
+fn starts_a_key(text: &str) -> bool {
+    at_least::<12>(text)
+        && !text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+        && !text.bytes().all(|byte| byte.is_ascii_lowercase())
 }
 
 /// A signed or an encrypted token. Its header alone looks like any JSON in Base64, such as a page token.
@@ -91,17 +99,21 @@ fn jwt(anchor: Anchor, context: &str, start: &str) -> Rule {
     Rule { max_length: 4096, ..Rule::new(Secret, anchor, regex).begun(|text| text.contains('.')) }
 }
 
-/// Its lines may be quoted, numbered, indented or escaped, and its last ones may be missing.
+/// Its lines may be quoted, numbered, indented, escaped or logged one by one, and its last ones may be missing.
 fn private_key() -> Rule {
     let label = r"[0-9A-Z ]{0,24}PRIVATE KEY(?: BLOCK)? ?-{4,5}";
     let start = format!("(?:-{{4,5}} ?BEGIN {label}|Private-Lines: [0-9]+)");
     let escaped = r"\\[nrt]|<br ?/?>|%0[AD]|&#x[AD];";
     let headers = format!(r"(?:[^A-Za-z]|{escaped}|(?:Proc-Type|DEK-Info|Version|Comment):[^\n]*)*");
     let line_break = format!(r"(?:[^0-9A-Za-z+/=]|{escaped})(?:[^A-Za-z\-]|{escaped})*");
-    // A short line is the key's only if the key or the text ends after it. Otherwise it is a word.
-    let lines = format!("({BASE64}|{line_break}(?:{BASE64}{{20}}|{BASE64}+$))*");
-    let end = format!("((?:{line_break}{BASE64}+){{0,2}}(?:{line_break})?-{{4,5}} ?END {label})?");
-    let regex = format!("(?<find>{start}{headers}{BASE64}{{12}}){lines}{end}");
+    // Any text on one line short of a key's first or last mark, such as a log's time and level.
+    let margin = r"(?:-{0,3}[^\n\-])*-{0,3}";
+    // The more that stands before a line, the longer it must be to count as the key's and not as a word.
+    let first = format!(r"(?:{headers}{BASE64}{{12}}|(?:{margin}\n){{1,4}}{margin}{BASE64}{{60}})");
+    let logged = format!(r"{margin}\n{margin}(?:{BASE64}{{44}}|{BASE64}{{16}}$)");
+    let lines = format!("({BASE64}|{line_break}(?:{BASE64}{{20}}|{BASE64}+$)|{logged})*");
+    let end = format!(r"((?:{margin}\n+){{0,3}}{margin}-{{4,5}} ?END {label})?");
+    let regex = format!("(?<find>{start}{first}){lines}{end}");
     Rule { max_length: 1024, ..Rule::new(Secret, Anchor::Anywhere, regex) }
 }
 
@@ -109,7 +121,7 @@ fn private_key() -> Rule {
 fn url_password() -> Rule {
     let (user, password) = (r#"[^\s/:?#"<>\[]*"#, r#"[^\s"`<>/?#]+|[0-9]*[A-Za-z!*][^\s"`<>]*"#);
     let regex = format!(
-        r":(?://|\\/\\/){user}:(?<find>{password})@(?:[0-9A-Za-rt-z\[$\{{]|s{})",
+        r":(?://|\\/\\/){user}:(?<find>{password})@(?:[0-9A-Za-rt-z/\[$\{{]|s{})",
         not_before(&["ha256:"])
     );
     Rule::new(Secret, Anchor::Anywhere, regex)
@@ -118,23 +130,34 @@ fn url_password() -> Rule {
 }
 
 /// As in the URLs of JDBC, and in connection strings.
-fn password_parameters() -> [Rule; 7] {
+fn password_parameters() -> [Rule; 11] {
     let name = "(?i:password|passwd|pwd)";
-    let until = |closers: &str| format!(r#"(?<find>[^\s"'`<>\\{closers}]{{4,}})(?:[\s"'`<>\\{closers}]|$)"#);
-    let quoted =
-        |open: &str, close: &str| format!(r"; ?{name} ?= ?\\?{open}(?<find>[^{close}\\\n]{{4,}})\\?{close}");
+    let value = |closers: &str| {
+        let any = format!(r#"[^\s"'`<>\\{closers}]"#);
+        format!("(?<find>{any}(?:{any}|'[0-9A-Za-z]){{3,}})")
+    };
+    let until = |closers: &str| format!(r#"{}(?:[\s"`<>\\{closers}]|'?$|'[^0-9A-Za-z])"#, value(closers));
+    let quoted = |open: &str, close: &str| format!(r"\\?{open}(?<find>[^{close}\\\n]{{4,}})\\?{close}");
+    let (ado, libpq) = ("(?i:server|host|data|user|uid|initial|persist)", "(?:user|dbname|host|port)");
+    let after_libpq = format!(r"\b{libpq} ?= ?[^\s,;()]+ password ?= ?");
     let regexes = [
         // ?user=app&password=…
         format!("[?&]{name}={}", until("&;")),
         // Server=db; Password=…; and the same in quotes or braces
         format!("; ?{name} ?= ?{}", until(";{")),
-        quoted("\"", "\""),
-        quoted("'", "'"),
-        quoted(r"\{", r"\}"),
+        format!("; ?{name} ?= ?{}", quoted("\"", "\"")),
+        format!("; ?{name} ?= ?{}", quoted("'", "'")),
+        format!("; ?{name} ?= ?{}", quoted(r"\{", r"\}")),
+        // The same, with a line for each setting
+        format!(r"\b{ado}[A-Za-z ]*=[^;\n]*;\s+{name}={}", until(";{")),
         // Password=…;Server=db
-        format!(r#"{name}=(?<find>[^\s"'`<>\\;{{]{{4,}}); ?(?i:server|host|data|user|uid|initial|persist)"#),
-        // host=db user=app password=…
-        format!(r"\b(?:user|dbname|host|port)=[^\s,()]+ password={}", until("")),
+        format!("{name}={}; ?{ado}", value(";{")),
+        // cache:6380,password=…,ssl=true
+        format!(":[0-9]+,{name}={}", until(",")),
+        // host=db user=app password=…, in quotes, and with the password first
+        format!("{after_libpq}{}", until("")),
+        format!("{after_libpq}{}", quoted("'", "'")),
+        format!(r"\bpassword={} {libpq}=", value(",()")),
     ];
     regexes.map(|regex| Rule::new(Secret, Anchor::Anywhere, regex).check(is_password))
 }
@@ -162,20 +185,29 @@ fn is_no_example(key: &str) -> bool {
         .any(|sign| key.contains(sign))
 }
 
-/// Not a word for one, a variable or a mask.
+/// Not a word for one, a variable, a mask, or the folder in a shell's `PWD`.
 fn is_password(text: &str) -> bool {
     const WORDS: [&str; 8] =
         ["password", "pass", "passwd", "pwd", "pw", "mypassword", "yourpassword", "token"];
+    const FOLDERS: [&str; 10] = ["home", "root", "Users", "usr", "var", "tmp", "opt", "srv", "etc", "app"];
     let is_variable = match text.as_bytes() {
         [b'$', name @ ..] if name.iter().all(|byte| byte.is_ascii_alphabetic() || *byte == b'_') => true,
-        // A call, such as `input()` or `getenv("NAME")`.
-        [.., b'('] | [.., b'(', b')'] => true,
+        // A call that a quote has cut, such as `getenv("NAME")`.
+        [.., b'('] => true,
         [b'{' | b'[', .., b'}' | b']'] | [b'$' | b'#', b'{' | b'(', ..] | [b'%', b's'] | [b'%', b'(', ..] => {
             true
         }
         _ => false,
     };
+    let is_name = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.".contains(&byte));
+    let is_call = text
+        .strip_suffix(')')
+        .and_then(|it| it.split_once('('))
+        .is_some_and(|(f, x)| is_name(f) && is_name(x));
+    let folder = text.strip_prefix('/').and_then(|path| path.split('/').next());
     !is_variable
+        && !is_call
+        && !folder.is_some_and(|folder| FOLDERS.contains(&folder))
         && !WORDS.iter().any(|word| text.eq_ignore_ascii_case(word))
         && !text.chars().all(|c| "*xX.…".contains(c))
         && is_no_example(text)
@@ -199,11 +231,15 @@ mod tests {
             let mut example = |regex: &str| {
                 proptest::string::string_regex(regex).unwrap().new_tree(&mut runner).unwrap().current()
             };
-            let (name, key) = (example(name), example(&expand(shape).replace("_.", "_")));
+            let (name, key) = (example(name), example(&expand(shape).replace("_.", "_").replace("=.", "=")));
             let text = format!("Use {name}=**{key}**.");
             let found: Vec<_> =
                 detectors.find(&text, None).into_iter().map(|find| text.get(find.range)).collect();
-            assert_eq!(found, [Some(&*key)], "{provider}");
+            // A name may be a key too.
+            assert!(
+                found.ends_with(&[Some(&*key)]) && found.len() <= 1 + usize::from(!name.is_empty()),
+                "{provider}"
+            );
             if name.is_empty() && !is_at_word_start {
                 let found = detectors.find(&format!("use{key}"), None);
                 let shown = found.first().and_then(|find| key.get(..find.range.start.saturating_sub(3)));
