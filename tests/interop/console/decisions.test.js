@@ -38,10 +38,16 @@ test("a refusal outlasts thousands of allowed calls, and the search says how far
   const [early, refused] = [await gateway.call("portal", "research"), await gateway.call("batch", "research")];
   // A long name makes a long record, so that fewer calls fill the memory.
   const flood = async () => {
-    for (let n = 0; n < 300; n++) await gateway.call("portal", "invoices", { user: "é".repeat(128) });
+    for (let n = 0; n < 100; n++) await gateway.call("portal", "invoices", { user: "é".repeat(128) });
   };
-  await Promise.all(Array.from({ length: 8 }, flood));
-  await shows("#traffic-total", "2,402 calls");
+  const isKept = async () => (await (await fetch(`${gateway.admin}/api/records?text=${early}`)).text()).includes(early);
+  // Only so much is kept each second, so a faster machine needs more calls.
+  let calls = 2;
+  for (; calls < 2000 || (await isKept()); calls += 800) {
+    assert.ok(calls < 50_000, "the first call is never forgotten");
+    await Promise.all(Array.from({ length: 8 }, flood));
+  }
+  await shows("#traffic-total", `${calls.toLocaleString("en")} calls`);
   await page.reload();
   await shows("#decisions-count", "The latest 50. Older records match too.");
   await page.click("#more-decisions");
