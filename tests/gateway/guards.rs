@@ -140,6 +140,23 @@ fn a_vague_key_takes_the_name_of_the_one_around_it() {
 }
 
 #[test]
+fn a_label_beside_a_vague_key_names_its_value() {
+    let gate = Gate::start(guarded(json!({ "detect": ["ssn", "phone"], "allow_hosts": null })));
+    let record = |ssn: Value, phone: &str| {
+        json!({
+            "tags": [{ "Value": ssn, "Key": "ssn" }, { "Key": "order", "Value": 123456789 }],
+            "telecom": { "name": "Ana", "system": "phone", "value": [phone] },
+            "phone": { "type": "social", "number": phone },
+            "phones": format!(r#"["{phone}"]"#),
+            "call": { "type": "phone", "started": "1700000000" },
+        })
+    };
+    gate.alice().send(&[data(record(json!(123456789), "2125550100"))]).ok();
+    let masked = record(json!("[REDACTED:ssn]"), "[REDACTED:phone]");
+    assert_eq!(gate.agent.last().message["parts"][0]["data"], masked);
+}
+
+#[test]
 fn deny_refuses_a_request_or_a_reply_and_drops_a_message_of_the_history() {
     for (gate, way) in ways(guarded(json!({ "action": "deny" }))) {
         let alice = gate.alice().along(way);

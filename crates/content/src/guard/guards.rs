@@ -75,8 +75,20 @@ impl Guards {
         if has_escapes || (!found.is_empty() && may_hold_json(text)) {
             found.clear();
             Reading::new(0).read(self, text, 0, Flow::End, &mut found);
+            // A reading knows nothing of the key.
+            if let Some(key) = key.filter(|key| self.names_a_kind(key)) {
+                for (guard, detectors) in self.detectors() {
+                    found.extend(detectors.find_named(text, key).iter().map(|find| Found::new(guard, find)));
+                }
+                found.sort_by_key(|find| find.range.start);
+            }
         }
         found
+    }
+
+    /// Whether `key` tells any of them what its value is.
+    pub(super) fn names_a_kind(&self, key: &str) -> bool {
+        self.detectors().any(|(_, detectors)| detectors.names_a_kind(key))
     }
 
     /// Reads a text that cannot be changed, so that any find denies.

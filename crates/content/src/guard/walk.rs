@@ -1,5 +1,6 @@
 //! Takes guards to every string of a request or reply but the protocol's ids, and the text that continues a run.
 
+use std::borrow::Cow;
 use std::iter;
 
 use gate_protocol::json::{Document, JsonLimits, Kind, New, NodeId};
@@ -7,6 +8,13 @@ use gate_protocol::{Call, Content, Part, Parts, Refusal, Reply};
 use gate_sanitize::{Flow, Pieces};
 
 use super::{Guards, Watch};
+
+/// Keys that say nothing of their value, which another key or member must then name.
+const VAGUE_KEYS: [&str; 2] = ["number", "value"];
+/// Keys whose text may name a vague member beside them, as in Kubernetes' variables, AWS's tags and FHIR's contacts.
+const LABEL_KEYS: [&str; 6] = ["name", "key", "type", "system", "label", "field"];
+/// A label is read again for each item of a list that it names.
+const MAX_LABEL_BYTES: usize = 128;
 
 /// Masks a request.
 pub fn guard_call(call: &mut Call<'_>, guards: &mut Guards) -> Result<(), Refusal> {
@@ -85,6 +93,24 @@ pub(crate) fn gather<'d>(doc: &'d Document<'_>, parts: &Parts) -> Pieces<'d> {
     pieces
 }
 
+/// What says which kind of value a node holds.
+#[derive(Clone, Copy)]
+enum Name {
+    /// The key of this member.
+    Key(NodeId),
+    /// The text of this member.
+    Label(NodeId),
+}
+
+impl Name {
+    fn text<'d>(self, doc: &'d Document<'_>) -> Cow<'d, str> {
+        match self {
+            Self::Key(member) => doc.key(member).into(),
+            Self::Label(member) => doc.text(member),
+        }
+    }
+}
+
 struct Walk<'a, 's> {
     doc: &'a mut Document<'s>,
     guards: &'a mut Guards,
@@ -123,7 +149,8 @@ impl Walk<'_, '_> {
         if self.doc.key(member) == "extensions" && is_names() {
             self.names(member)
         } else {
-            self.member(member, None)
+            self.guards.check_name(self.doc.key(member))?;
+            self.value(member, Some(Name::Key(member)))
         }
     }
 
@@ -133,24 +160,40 @@ impl Walk<'_, '_> {
         names.into_iter().try_for_each(|name| self.guards.check_name(&self.doc.text(name)))
     }
 
-    /// In `{"card": {"number": …}}` it is the `outer` key that names the value.
-    fn member(&mut self, member: NodeId, outer: Option<NodeId>) -> Result<(), Refusal> {
+    /// The value is named by a label in `{"type": "card", "number": …}`, and by the `outer` key in `{"card": {"number": …}}`.
+    fn member(&mut self, object: NodeId, member: NodeId, outer: Option<Name>) -> Result<(), Refusal> {
         let key = self.doc.key(member);
         self.guards.check_name(key)?;
-        let is_vague = ["number", "value"].iter().any(|vague| key.eq_ignore_ascii_case(vague));
-        self.value(member, outer.filter(|_| is_vague).or(Some(member)))
+        let borrowed = is_one_of(key, &VAGUE_KEYS).then(|| self.borrowed_name(object, outer)).flatten();
+        self.value(member, borrowed.or(Some(Name::Key(member))))
     }
 
-    /// `named_by` is the nearest member that the value is or lies in.
-    fn value(&mut self, node: NodeId, named_by: Option<NodeId>) -> Result<(), Refusal> {
-        let masked = match (self.doc.kind(node), named_by.map(|member| self.doc.key(member))) {
+    /// A label counts only if `outer` says nothing, since `{"card": {"type": "mobile", …}}` is still a card.
+    fn borrowed_name(&self, object: NodeId, outer: Option<Name>) -> Option<Name> {
+        let is_telling = |name: Name| self.guards.names_a_kind(&name.text(self.doc));
+        self.label(object).filter(|_| !outer.is_some_and(is_telling)).or(outer)
+    }
+
+    fn label(&self, object: NodeId) -> Option<Name> {
+        let doc = &*self.doc;
+        let is_label =
+            |member: &NodeId| doc.kind(*member) == Kind::Text && is_one_of(doc.key(*member), &LABEL_KEYS);
+        let names_a_kind =
+            |text: Cow<'_, str>| text.len() <= MAX_LABEL_BYTES && self.guards.names_a_kind(&text);
+        doc.children(object).filter(is_label).find(|label| names_a_kind(doc.text(*label))).map(Name::Label)
+    }
+
+    /// `named_by` comes from the nearest member that the value is or lies in.
+    fn value(&mut self, node: NodeId, named_by: Option<Name>) -> Result<(), Refusal> {
+        let name = named_by.map(|name| name.text(self.doc));
+        let masked = match (self.doc.kind(node), name.as_deref()) {
             (Kind::Text, key) => self.guards.mask(&self.doc.text(node), key)?,
             (Kind::Number, Some(key)) => self.guards.mask_number(self.doc.literal(node), key)?,
             (kind @ (Kind::List | Kind::Object), _) => {
                 let mut next = self.doc.first(node);
                 while let Some(child) = next {
                     if kind == Kind::Object {
-                        self.member(child, named_by)?
+                        self.member(node, child, named_by)?
                     } else {
                         self.value(child, named_by)?
                     }
@@ -163,4 +206,8 @@ impl Walk<'_, '_> {
         masked.into_iter().for_each(|masked| self.doc.set(node, New::Text(&masked)));
         Ok(())
     }
+}
+
+fn is_one_of(key: &str, keys: &[&str]) -> bool {
+    keys.iter().any(|known| key.eq_ignore_ascii_case(known))
 }

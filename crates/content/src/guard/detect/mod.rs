@@ -151,14 +151,24 @@ impl Detectors {
         self.find_in(name, None, Scope::NoLinks)
     }
 
+    /// Whether `key` says what its value is, as `homePhone` does.
+    pub fn names_a_kind(&self, key: &str) -> bool {
+        let machine = self.reader(&mut self.compiled.caches.get(), Scope::All).after_key(key);
+        !machine.threads.is_empty() || self.compiled.patterns.iter().any(|pattern| pattern.is_named_by(key))
+    }
+
+    /// The finds in a whole text that count only because `key` names them.
+    pub fn find_named(&self, text: &str, key: &str) -> Vec<Find<'_>> {
+        self.find_in(text, Some(key), Scope::Named)
+    }
+
     /// The kind of a JSON number, if it is of a kind that its key names.
     pub fn find_in_number(&self, number: &str, key: &str) -> Option<&str> {
         let mut patterns = self.compiled.patterns.iter().filter(|pattern| pattern.is_named_by(key));
         let found =
             |pattern: &&Pattern| self.find(number, None).iter().any(|find| find.kind == pattern.name());
         let is_long = number.bytes().take_while(u8::is_ascii_digit).count() >= FEWEST_DIGITS;
-        let named =
-            || is_long.then(|| self.find_in(number, Some(key), Scope::Named))?.first().map(|find| find.kind);
+        let named = || is_long.then(|| self.find_named(number, key))?.first().map(|find| find.kind);
         patterns.find(found).map(Pattern::name).or_else(named)
     }
 

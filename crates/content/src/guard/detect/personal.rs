@@ -23,8 +23,10 @@ const LONE_END: &str = r"(?:[^0-9A-Za-z .\-]|[ .\-]?$|[ .\-][^0-9])";
 const AFTER_NAME: &str = concat!(
     // phone_number, phone2
     r"(?i:s|[ _\-]?(?:numbers?|num|no|nr|value|digits|home|work|mobile|primary|e164)){0,2}(?:_?[1-3][\x22':=])?",
-    // "card": {"number
-    r"(?:\x22: ?\{\s*\x22(?:number|value))?",
+    // SSN (primary)
+    r"(?: \([A-Za-z ]+\))?",
+    // "card": {"number, and "type": "card", "number, and the same in YAML
+    r"(?:(?:\x22(?:: ?\{|,)\s*\x22|:?\r?\n +)(?i:number|value))?",
     // SSN of the applicant is
     r"(?:(?: [A-Za-z']+){0,5} (?i:is|was|as|at|on|to))?",
     // Punctuation and colour codes, but no comma, which would end a JSON member.
@@ -157,6 +159,9 @@ pub(super) fn phones() -> Vec<Rule> {
         Rule::new(Phone, Anchor::Number, format!("(?<find>{})(?:{NO_UUID}|{extension})", national(DASH)))
             .check(is_national),
         phone(r"0[1-9](?:\.[0-9]{2}){4}".into()),
+        // Germany and Austria: 030/23125123
+        Rule::new(Phone, Anchor::Apart, format!("(?<find>0[1-9][0-9]{{1,3}} ?/ ?[0-9]{{5,8}}){NUMBER_END}"))
+            .check(is_national),
         phone(format!(r"\(0[1-9][0-9]{{0,3}}\) ?[0-9]{next_digit}{{5,8}}")).check(is_national),
         // Phone: 5550100, call me at 2125550100, and 2125550100 is my phone
         named(Phone, names, &any(7)).check(is_no_date).begun(at_least::<6>),
@@ -215,14 +220,14 @@ fn is_ssn(text: &str) -> bool {
 
 /// Not Git's user, a package's version or an image's scale.
 fn is_email(text: &str) -> bool {
-    const FILES: [&str; 16] = [
-        "png", "jpg", "jpeg", "gif", "svg", "webp", "js", "ts", "css", "json", "html", "txt", "tgz", "git",
-        "service", "socket",
+    const FILES: [&str; 20] = [
+        "png", "jpg", "jpeg", "gif", "svg", "webp", "avif", "heic", "ico", "pdf", "js", "ts", "css", "json",
+        "html", "txt", "tgz", "git", "service", "socket",
     ];
     let domain = text.rsplit('@').next().unwrap_or_default();
     let is_version = matches!(
         domain.as_bytes(),
-        [b'0'..=b'9', b'.' | b'x', ..] | [b'0'..=b'9', b'0'..=b'9', b'.', b'0'..=b'9', ..]
+        [b'0'..=b'9', b'.', b'0'..=b'9' | b'x', ..] | [b'0'..=b'9', b'0'..=b'9', b'.', b'0'..=b'9', ..]
     );
     !text.starts_with("git@")
         && !is_version

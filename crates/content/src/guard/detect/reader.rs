@@ -171,7 +171,7 @@ impl<'d> Reader<'d, '_> {
     }
 
     /// A machine at the start of a text, in the contexts that the key would give it in JSON.
-    fn after_key(&mut self, key: &str) -> Machine {
+    pub(super) fn after_key(&mut self, key: &str) -> Machine {
         let mut text = mem::take(&mut self.cache.key);
         text.clear();
         text.push_str(

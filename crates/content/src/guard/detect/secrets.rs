@@ -55,14 +55,19 @@ fn key(shape: &str) -> Vec<Rule> {
     } else if let Some(shape) = shape.strip_prefix(r"\b") {
         return vec![key_after(Anchor::Word, "", shape)];
     }
-    match shape.split_at(shape.find(|c| !matches!(c, 'a'..='z' | '[' | ']')).unwrap_or_default()) {
-        (letters, rest)
-            if letters.matches('[').count() == letters.matches(']').count() && !letters.is_empty() =>
-        {
+    match split_prefix(shape) {
+        Some((letters, rest)) => {
             vec![key_after(Anchor::Word, "", shape), key_after(Anchor::Anywhere, letters, rest)]
         }
-        _ => vec![key_after(Anchor::Anywhere, "", shape)],
+        None => vec![key_after(Anchor::Anywhere, "", shape)],
     }
+}
+
+/// The small letters that a shape starts with, such as `gh[pousr]`, and the rest. It never cuts a class in two.
+fn split_prefix(shape: &str) -> Option<(&str, &str)> {
+    let (letters, rest) = shape.split_at(shape.find(|c| !matches!(c, 'a'..='z' | '[' | ']'))?);
+    let is_in_class = letters.rfind('[') > letters.rfind(']');
+    (!letters.is_empty() && !is_in_class).then_some((letters, rest))
 }
 
 fn key_after(anchor: Anchor, context: &str, shape: &str) -> Rule {
