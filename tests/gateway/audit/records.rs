@@ -59,7 +59,11 @@ fn the_cause_names_the_holder_of_a_stale_token_only_if_it_is_genuine() {
 fn a_record_has_the_code_that_the_caller_got_and_says_if_the_task_failed() {
     let gate = Gate::start(json!({}));
     assert_fields(&gate.record(&gate.alice().hello()), json!({ "code": null, "task_state": null }));
-    assert_eq!(gate.record(&gate.alice().get("t-1"))["code"], -32001);
+    for dialect in MODERN {
+        let code = (dialect.binding == Binding::JsonRpc).then_some(-32001);
+        let record = gate.record(&gate.alice().via(dialect).get("t-1"));
+        assert_fields(&record, json!({ "code": code, "reason": "task_not_found" }));
+    }
     gate.agent.will(Answer::Task(task("FAILED", &[])));
     assert_fields(
         &gate.record(&gate.alice().hello()),

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use gate_protocol::Repair;
+use gate_protocol::{Binding, Repair};
 
 use super::line::{Line, Shown, hex};
 use super::record::Record;
@@ -58,7 +58,8 @@ pub(super) fn write(record: &Record, line: &mut Line<'_>, addresses: &mut Shown<
         line.text("refused_by", refusal.refused_by.as_deref());
         line.text("cause", Some(&refusal.cause));
         // JSON-RPC gives most refusals HTTP 200, so the code is all that their callers have.
-        if record.status == Some(http::StatusCode::OK) {
+        let is_json_rpc = record.dialect.is_none_or(|dialect| dialect.binding == Binding::JsonRpc);
+        if is_json_rpc && record.status == Some(http::StatusCode::OK) {
             line.number("code", refusal.reason.wire().json_rpc);
         }
     }
