@@ -44,6 +44,9 @@ fn a_number_is_read_only_where_its_key_names_the_kind() {
     assert_eq!(ALL.find_in_number("4111111111111111", "order_id"), None);
     assert_eq!(ALL.find_in_number("123456789", "SSN"), Some("ssn"));
     assert_eq!(ALL.find_in_number("2125550100", "mobile"), Some("phone"));
+    assert_eq!(ALL.find_in_number("2125550100.0", "mobile"), Some("phone"));
+    assert_eq!(ALL.find_in_number("123456789.25", "mobile"), None);
+    assert_eq!(ALL.find_in_number("2125550100", "What is your phone number?"), Some("phone"));
     assert_eq!(ALL.find_in_number("1700000000", "phone_verified_at"), None);
 }
 

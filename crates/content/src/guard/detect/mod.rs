@@ -168,7 +168,10 @@ impl Detectors {
         let found =
             |pattern: &&Pattern| self.find(number, None).iter().any(|find| find.kind == pattern.name());
         let is_long = number.bytes().take_while(u8::is_ascii_digit).count() >= FEWEST_DIGITS;
-        let named = || is_long.then(|| self.find_named(number, key))?.first().map(|find| find.kind);
+        // A whole number that has been a float is written as `2125550100.0`.
+        let is_whole = || number.split_once('.').is_none_or(|(_, it)| it == "0" || it.contains(['e', 'E']));
+        let named =
+            || (is_long && is_whole()).then(|| self.find_named(number, key))?.first().map(|find| find.kind);
         patterns.find(found).map(Pattern::name).or_else(named)
     }
 

@@ -25,14 +25,14 @@ const AFTER_NAME: &str = concat!(
     r"(?i:s|[ _\-]?(?:numbers?|num|no|nr|value|digits|home|work|mobile|primary|e164)){0,2}(?:_?[1-3][\x22':=])?",
     // SSN (primary)
     r"(?: \([A-Za-z ]+\))?",
-    // "card": {"number, and "type": "card", "number, and the same in YAML
-    r"(?:(?:\x22(?:: ?\{|,)\s*\x22|:?\r?\n +)(?i:number|value))?",
+    // "card": {"number, or a label's end and the next key: "SSN:", "value in JSON, and the like in Python, YAML and HTML
+    r"(?:(?:[\x22']: ?\{|(?: ?[:*?]){0,2}[\x22']?[,\s])\s*[\x22']?(?i:number|value))?",
     // SSN of the applicant is
     r"(?:(?: [A-Za-z']+){0,5} (?i:is|was|as|at|on|to))?",
     // Punctuation and colour codes, but no comma, which would end a JSON member.
-    r"(?:[\s\x22'`:=#.*|>(\[_\\\-]|：|是|为|は|\[[0-9;]*m)*",
+    r"(?:[\s\x22'`:=#.*?|>(\[_\\\-]|：|是|为|は|\[[0-9;]*m)*",
     // The values before it in a list.
-    r"(?:\+?[0-9]{7,19}\x22?, ?\x22?\b)*",
+    r"(?:\+?[0-9]{7,19}[\x22']?,\s*[\x22']?\b)*",
 );
 
 /// Issuers' ranges of first four digits, and the lengths of their numbers.
