@@ -45,7 +45,15 @@ fn a_number_is_read_only_where_its_key_names_the_kind() {
     assert_eq!(ALL.find_in_number("123456789", "SSN"), Some("ssn"));
     assert_eq!(ALL.find_in_number("2125550100", "mobile"), Some("phone"));
     assert_eq!(ALL.find_in_number("2125550100.0", "mobile"), Some("phone"));
+    assert_eq!(ALL.find_in_number("123456789.00", "ssn"), Some("ssn"));
+    assert_eq!(ALL.find_in_number("4111111111111111.000000", "card_number"), Some("card"));
+    assert_eq!(ALL.find_in_number("1.23456789E8", "ssn"), Some("ssn"));
+    assert_eq!(ALL.find_in_number("4.111111111111111e+15", "card_number"), Some("card"));
+    assert_eq!(ALL.find_in_number("1.23456789E8", "total"), None);
+    assert_eq!(ALL.find_in_number("1.2345678925E8", "mobile"), None);
+    assert_eq!(ALL.find_in_number("1e999", "mobile"), None);
     assert_eq!(ALL.find_in_number("123456789.25", "mobile"), None);
+    assert_eq!(ALL.find_in_number("123456789.05", "mobile"), None);
     assert_eq!(ALL.find_in_number("2125550100", "What is your phone number?"), Some("phone"));
     assert_eq!(ALL.find_in_number("1700000000", "phone_verified_at"), None);
 }

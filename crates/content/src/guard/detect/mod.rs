@@ -168,11 +168,18 @@ impl Detectors {
         let found =
             |pattern: &&Pattern| self.find(number, None).iter().any(|find| find.kind == pattern.name());
         let is_long = number.bytes().take_while(u8::is_ascii_digit).count() >= FEWEST_DIGITS;
-        // A whole number that has been a float is written as `2125550100.0`.
-        let is_whole = || number.split_once('.').is_none_or(|(_, it)| it == "0" || it.contains(['e', 'E']));
+        // A whole number that has been a float or a decimal is written as `2125550100.0` or `2125550100.00`.
+        let fraction = number.split_once('.').map_or("", |(_, fraction)| fraction);
+        let is_whole = || fraction.bytes().all(|digit| digit == b'0') || fraction.contains(['e', 'E']);
         let named =
             || (is_long && is_whole()).then(|| self.find_named(number, key))?.first().map(|find| find.kind);
-        patterns.find(found).map(Pattern::name).or_else(named)
+        // Java writes a double of ten million or more as `1.23456789E8`. Rust writes no exponent, so this recurs once.
+        // No card has more than 19 digits, and writing out `1e308` would be sixty times the work of reading it.
+        let written_out = || {
+            let value = number.contains(['e', 'E']).then(|| number.parse::<f64>())?.ok()?;
+            (1e7..1e19).contains(&value).then(|| self.find_in_number(&value.to_string(), key))?
+        };
+        patterns.find(found).map(Pattern::name).or_else(named).or_else(written_out)
     }
 
     /// Whether a file may be linked at `url`.
