@@ -164,22 +164,21 @@ impl Detectors {
 
     /// The kind of a JSON number, if it is of a kind that its key names.
     pub fn find_in_number(&self, number: &str, key: &str) -> Option<&str> {
+        self.find_in_literal(number, key).or_else(|| self.find_in_literal(&without_exponent(number)?, key))
+    }
+
+    fn find_in_literal(&self, number: &str, key: &str) -> Option<&str> {
         let mut patterns = self.compiled.patterns.iter().filter(|pattern| pattern.is_named_by(key));
         let found =
             |pattern: &&Pattern| self.find(number, None).iter().any(|find| find.kind == pattern.name());
         let is_long = number.bytes().take_while(u8::is_ascii_digit).count() >= FEWEST_DIGITS;
-        // A whole number that has been a float or a decimal is written as `2125550100.0` or `2125550100.00`.
-        let fraction = number.split_once('.').map_or("", |(_, fraction)| fraction);
-        let is_whole = || fraction.bytes().all(|digit| digit == b'0') || fraction.contains(['e', 'E']);
-        let named =
-            || (is_long && is_whole()).then(|| self.find_named(number, key))?.first().map(|find| find.kind);
-        // Java writes a double of ten million or more as `1.23456789E8`. Rust writes no exponent, so this recurs once.
-        // No card has more than 19 digits, and writing out `1e308` would be sixty times the work of reading it.
-        let written_out = || {
-            let value = number.contains(['e', 'E']).then(|| number.parse::<f64>())?.ok()?;
-            (1e7..1e19).contains(&value).then(|| self.find_in_number(&value.to_string(), key))?
+        let named = || {
+            (is_long && may_be_whole(number))
+                .then(|| self.find_named(number, key))?
+                .first()
+                .map(|find| find.kind)
         };
-        patterns.find(found).map(Pattern::name).or_else(named).or_else(written_out)
+        patterns.find(found).map(Pattern::name).or_else(named)
     }
 
     /// Whether a file may be linked at `url`.
@@ -211,6 +210,22 @@ impl Detectors {
     fn reader<'c>(&self, cache: &'c mut Cache, scope: Scope) -> Reader<'_, 'c> {
         Reader { program: &self.compiled.program, hosts: &self.hosts, cache, scope }
     }
+}
+
+/// A whole number that has been a float or a decimal is written as `2125550100.0` or `2125550100.00`.
+fn may_be_whole(number: &str) -> bool {
+    let fraction = number.split_once('.').map_or("", |(_, fraction)| fraction);
+    fraction.bytes().all(|digit| digit == b'0') || fraction.contains(['e', 'E'])
+}
+
+/// `123456789` for `1.23456789E8`, which is how Java writes a double of ten million or more.
+fn without_exponent(number: &str) -> Option<String> {
+    if !number.contains(['e', 'E']) {
+        return None;
+    }
+    let value: f64 = number.parse().ok()?;
+    // No card has more than 19 digits, and writing out `1e308` would be sixty times the work of reading it.
+    (1e7..1e19).contains(&value).then(|| value.to_string())
 }
 
 impl fmt::Debug for Detectors {
