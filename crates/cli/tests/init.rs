@@ -84,7 +84,7 @@ fn init_writes_a_policy_that_serves_and_admits_its_key() {
     assert!(policy.warnings.is_empty() && policy.tests_passed > 0 && policy.workers.is_none());
     let key = fs::read(folder.path().join("first-caller.key")).unwrap();
     let proven = Proven::new(None, Some(KeyDigest::of(key.trim_ascii_end())), None);
-    let caller = policy.identify(&proven, &Default::default(), SystemTime::now()).unwrap();
+    let caller = gate_policy::identify(&policy, &proven, &Default::default(), SystemTime::now()).unwrap();
     let agent = policy.agent("invoice-checker-workers-0").unwrap();
     assert!(policy.could_allow(&caller, agent, Operation::Send.into()).is_ok());
     assert!(policy.could_allow(&caller, agent, Operation::Subscribe.into()).is_err());

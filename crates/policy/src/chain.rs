@@ -7,6 +7,7 @@ use gate_identity::Principal;
 use gate_protocol::{Operation, Reason, Refusal};
 
 use crate::directory::Group;
+use crate::identify::suppose;
 use crate::scope::Selection;
 use crate::{Action, Agent, Caller, Credential, Delegation, Policy};
 
@@ -60,7 +61,7 @@ impl Party<'_> {
 pub(crate) fn suppose_via(policy: &Policy, user: Caller, via: &[Arc<Agent>]) -> Result<Caller, String> {
     let hop = |agent: &Arc<Agent>| {
         let groups = policy.directory.groups.iter().filter(|group| group.agent == Some(agent.index));
-        let actor = policy.suppose(groups.cloned().collect());
+        let actor = suppose(groups.cloned().collect());
         let actor = actor.ok_or_else(|| format!("no caller has `agent: {}`", agent.name))?;
         Ok(Hop::new(agent, actor, &user))
     };

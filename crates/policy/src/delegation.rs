@@ -8,7 +8,7 @@ use gate_protocol::{Reason, Refusal};
 
 use crate::carried_claims::{party_snapshot, restore_party};
 use crate::chain::{Chain, Hop};
-use crate::identify::Membership;
+use crate::identify::{Membership, membership};
 use crate::snapshot::{Delegation, DelegationFormat, PartySnapshot, StoredCredentials};
 use crate::{Agent, Caller, Policy};
 
@@ -60,7 +60,7 @@ pub fn identify_delegated(
     delegation: Delegation,
     now: SystemTime,
 ) -> Result<Caller, Refusal> {
-    let Membership { service, groups, expires } = policy.membership(proven, now)?;
+    let Membership { service, groups, expires } = membership(policy, proven, now)?;
     let caller = resume(policy, Caller::new(service, groups, proven.clone(), now, expires), delegation, now)?;
     if caller.expires().is_some_and(|expires| expires <= now) {
         return Err(refuse("the delegation token, or an API key that it rests on, has expired"));

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::chain::suppose_via;
 use crate::directory::Group;
+use crate::identify::suppose;
 use crate::pairs::{GridFilter, pairs};
 use crate::scope::Selection;
 use crate::{Action, Agent, Caller, Dependency, Permit, Policy};
@@ -103,8 +104,7 @@ fn allowed_calls<'p>(policy: &'p Policy, group: &'p Arc<Group>, agent: &'p Agent
     chains.sort_by_key(places);
     chains.dedup_by_key(|chain| places(chain));
     let through = |chain: &Vec<_>| {
-        let caller =
-            suppose_via(policy, policy.suppose([Arc::clone(group)].into_iter().collect())?, chain).ok()?;
+        let caller = suppose_via(policy, suppose([Arc::clone(group)].into_iter().collect())?, chain).ok()?;
         let permit = |action| Some((action, policy.could_allow_member(&caller, agent, action)?));
         let permits: Vec<_> = agent.actions().filter_map(permit).collect();
         (!permits.is_empty()).then_some(AllowedCalls { name: &group.name, caller, agent, permits })

@@ -9,7 +9,7 @@ use http::HeaderMap;
 
 use crate::caller::Groups;
 use crate::directory::{Candidates, EndUser, Group};
-use crate::{Accepts, Caller, Policy};
+use crate::{Caller, Policy};
 
 /// Long enough for any e-mail address or OpenID subject.
 const MAX_USER_LENGTH: usize = 256;
@@ -21,133 +21,118 @@ pub(crate) struct Membership {
     pub(crate) expires: Option<SystemTime>,
 }
 
-impl Policy {
-    /// Finds the principal behind `proven`, and its callers.
-    ///
-    /// A token names the principal; failing that a key, and failing that a certificate. The other
-    /// credentials only complete a caller that needs two, and never stand in for the first.
-    pub fn identify(&self, proven: &Proven, headers: &HeaderMap, now: SystemTime) -> Result<Caller, Refusal> {
-        let Membership { service, groups, expires } = self.membership(proven, now)?;
-        let principal = match end_user(&groups, proven.token(), headers)? {
-            // That would be the principal of a delegated call, and open its tasks without a token.
-            Some(user)
-                if groups.iter().any(|group| group.agent.is_some()) && Principal::looks_like_one(user) =>
-            {
-                return Err(Reason::Forbidden
-                    .because("an agent may act for a principal only with a delegation token"));
-            }
-            Some(user) => service.on_behalf_of(user),
-            None => service,
-        };
-        Ok(Caller::new(principal, groups, proven.clone(), now, expires))
-    }
-
-    /// Someone who is in exactly these callers, for tests and explanations.
-    pub(crate) fn suppose(&self, mut groups: Groups) -> Option<Caller> {
-        groups.sort_by_key(|group| group.index);
-        groups.dedup_by_key(|group| group.index);
-        Some(Caller::assumed(groups.first()?.key_principal.clone(), groups))
-    }
-
-    pub(crate) fn membership(&self, proven: &Proven, now: SystemTime) -> Result<Membership, Refusal> {
-        let unauthenticated = |cause| Reason::Unauthenticated.because(cause);
-        let (token, certificate) = (proven.token(), proven.certificate());
-        let (holder, key_expires) = match proven.key() {
-            Some(digest) => {
-                let holder =
-                    self.directory.key_holder(digest).ok_or_else(|| unauthenticated("unknown API key"))?;
-                (
-                    Some(holder),
-                    holder.keys.iter().find(|key| key.digest == digest).and_then(|key| key.expires),
-                )
-            }
-            None => (None, None),
-        };
-        let expiries = [
-            (token.map(|token| token.expires()), "the token has expired"),
-            (key_expires, "the API key has expired"),
-            (certificate.map(|certificate| certificate.expires()), "the certificate has expired"),
-        ];
-        let expires = expiries.into_iter().filter_map(|(time, cause)| Some((time?, cause))).min();
-        if let Some((_, cause)) = expires.filter(|(time, _)| *time <= now) {
-            return Err(unauthenticated(cause));
+/// Finds the principal behind `proven`, and its callers.
+///
+/// A token names the principal; failing that a key, and failing that a certificate. The other
+/// credentials only complete a caller that needs two, and never stand in for the first.
+pub fn identify(
+    policy: &Policy,
+    proven: &Proven,
+    headers: &HeaderMap,
+    now: SystemTime,
+) -> Result<Caller, Refusal> {
+    let Membership { service, groups, expires } = membership(policy, proven, now)?;
+    let principal = match end_user(&groups, proven.token(), headers)? {
+        // That would be the principal of a delegated call, and open its tasks without a token.
+        Some(user) if groups.iter().any(|group| group.agent.is_some()) && Principal::looks_like_one(user) => {
+            return Err(
+                Reason::Forbidden.because("an agent may act for a principal only with a delegation token")
+            );
         }
+        Some(user) => service.on_behalf_of(user),
+        None => service,
+    };
+    Ok(Caller::new(principal, groups, proven.clone(), now, expires))
+}
 
-        let candidates = match (token, holder, certificate) {
-            (Some(token), ..) => self.candidates_for(token)?,
-            (None, Some(holder), _) => Candidates::from_slice(&[holder.index]),
-            (None, None, Some(certificate)) => self.directory.for_certificate(certificate),
-            (None, None, None) => return Err(unauthenticated("no credential")),
-        };
-        let mut incomplete = None;
-        let mut groups = Groups::new();
-        for group in self.groups_of(candidates, token.map(|token| &**token)) {
-            let named = group
-                .mtls
-                .as_ref()
-                .is_none_or(|mtls| certificate.and_then(|shown| mtls.first_name(shown)).is_some());
-            let keyed = group.keys.is_empty() || holder.is_some_and(|holder| holder.index == group.index);
-            if named && keyed && group.jwt.is_some() == token.is_some() {
-                groups.push(Arc::clone(group));
-            } else if token.is_some() || holder.is_some() {
-                incomplete = Some(&group.name);
-            }
+/// Someone who is in exactly these callers, for tests and explanations.
+pub(crate) fn suppose(mut groups: Groups) -> Option<Caller> {
+    groups.sort_by_key(|group| group.index);
+    groups.dedup_by_key(|group| group.index);
+    Some(Caller::assumed(groups.first()?.key_principal.clone(), groups))
+}
+
+pub(crate) fn membership(policy: &Policy, proven: &Proven, now: SystemTime) -> Result<Membership, Refusal> {
+    let unauthenticated = |cause| Reason::Unauthenticated.because(cause);
+    let (token, certificate) = (proven.token(), proven.certificate());
+    let (holder, key_expires) = match proven.key() {
+        Some(digest) => {
+            let holder =
+                policy.directory.key_holder(digest).ok_or_else(|| unauthenticated("unknown API key"))?;
+            (Some(holder), holder.keys.iter().find(|key| key.digest == digest).and_then(|key| key.expires))
         }
-        let service = principal_of(proven, &groups).ok_or_else(|| match incomplete {
-            Some(name) => Reason::Forbidden.because(format!("caller {name} needs a second credential")),
-            None => Reason::Forbidden.because("the principal is in no caller"),
-        })?;
-        Ok(Membership { service, groups, expires: expires.map(|(time, _)| time) })
+        None => (None, None),
+    };
+    let expiries = [
+        (token.map(|token| token.expires()), "the token has expired"),
+        (key_expires, "the API key has expired"),
+        (certificate.map(|certificate| certificate.expires()), "the certificate has expired"),
+    ];
+    let expires = expiries.into_iter().filter_map(|(time, cause)| Some((time?, cause))).min();
+    if let Some((_, cause)) = expires.filter(|(time, _)| *time <= now) {
+        return Err(unauthenticated(cause));
     }
 
-    /// The kinds of credential that some caller uses.
-    pub fn accepts(&self) -> Accepts {
-        self.credential_sets().iter().fold(Accepts::default(), |all, one| Accepts {
-            jwt: all.jwt || one.jwt,
-            api_key: all.api_key || one.api_key,
-            mtls: all.mtls || one.mtls,
-        })
-    }
-
-    /// Each combination of credentials that some caller needs together.
-    pub fn credential_sets(&self) -> &[Accepts] {
-        &self.directory.combinations
-    }
-
-    fn candidates_for(&self, token: &Token) -> Result<Candidates, Refusal> {
-        let found = self.directory.for_token(token).and_then(|(index, candidates)| {
-            let issuer = self.issuers.get(index).filter(|issuer| issuer.rules.issuer == token.issuer())?;
-            Some((index, issuer, candidates))
-        });
-        let Some((index, issuer, candidates)) = found else {
-            return Err(Reason::Unauthenticated.because("the token's issuer is not trusted"));
-        };
-        if issuer.revoked.subjects.matches(token.subject()) {
-            return Err(Reason::Unauthenticated.because("the token's subject is revoked"));
+    let candidates = match (token, holder, certificate) {
+        (Some(token), ..) => candidates_for(policy, token)?,
+        (None, Some(holder), _) => Candidates::from_slice(&[holder.index]),
+        (None, None, Some(certificate)) => policy.directory.for_certificate(certificate),
+        (None, None, None) => return Err(unauthenticated("no credential")),
+    };
+    let mut incomplete = None;
+    let mut groups = Groups::new();
+    for group in groups_of(policy, candidates, token.map(|token| &**token)) {
+        let named = group
+            .mtls
+            .as_ref()
+            .is_none_or(|mtls| certificate.and_then(|shown| mtls.first_name(shown)).is_some());
+        let keyed = group.keys.is_empty() || holder.is_some_and(|holder| holder.index == group.index);
+        if named && keyed && group.jwt.is_some() == token.is_some() {
+            groups.push(Arc::clone(group));
+        } else if token.is_some() || holder.is_some() {
+            incomplete = Some(&group.name);
         }
-        if token.id().is_some_and(|id| issuer.revoked.token_ids.matches(id)) {
-            return Err(Reason::Unauthenticated.because("the token is revoked"));
-        }
-        // Without the claim, a rule or limit that is meant for this principal would pass it by.
-        if let Some(claim) = self.directory.omitted_claim(index, token) {
-            return Err(Reason::Forbidden.because(format!(
-                "the policy tests the claim {claim}, which the issuer left out of the token (overage)"
-            )));
-        }
-        Ok(candidates)
     }
+    let service = principal_of(proven, &groups).ok_or_else(|| match incomplete {
+        Some(name) => Reason::Forbidden.because(format!("caller {name} needs a second credential")),
+        None => Reason::Forbidden.because("the principal is in no caller"),
+    })?;
+    Ok(Membership { service, groups, expires: expires.map(|(time, _)| time) })
+}
 
-    /// The candidates, in order and once each, less those whose conditions `token` fails.
-    fn groups_of(
-        &self,
-        mut candidates: Candidates,
-        token: Option<&Token>,
-    ) -> impl Iterator<Item = &Arc<Group>> {
-        candidates.sort_unstable();
-        candidates.dedup();
-        let groups = candidates.into_iter().filter_map(|index| self.directory.groups.get(index));
-        groups.filter(move |group| group.jwt.as_ref().zip(token).is_none_or(|(jwt, token)| jwt.admits(token)))
+fn candidates_for(policy: &Policy, token: &Token) -> Result<Candidates, Refusal> {
+    let found = policy.directory.for_token(token).and_then(|(index, candidates)| {
+        let issuer = policy.issuers.get(index).filter(|issuer| issuer.rules.issuer == token.issuer())?;
+        Some((index, issuer, candidates))
+    });
+    let Some((index, issuer, candidates)) = found else {
+        return Err(Reason::Unauthenticated.because("the token's issuer is not trusted"));
+    };
+    if issuer.revoked.subjects.matches(token.subject()) {
+        return Err(Reason::Unauthenticated.because("the token's subject is revoked"));
     }
+    if token.id().is_some_and(|id| issuer.revoked.token_ids.matches(id)) {
+        return Err(Reason::Unauthenticated.because("the token is revoked"));
+    }
+    // Without the claim, a rule or limit that is meant for this principal would pass it by.
+    if let Some(claim) = policy.directory.omitted_claim(index, token) {
+        return Err(Reason::Forbidden.because(format!(
+            "the policy tests the claim {claim}, which the issuer left out of the token (overage)"
+        )));
+    }
+    Ok(candidates)
+}
+
+/// The candidates, in order and once each, less those whose conditions `token` fails.
+fn groups_of<'p>(
+    policy: &'p Policy,
+    mut candidates: Candidates,
+    token: Option<&Token>,
+) -> impl Iterator<Item = &'p Arc<Group>> {
+    candidates.sort_unstable();
+    candidates.dedup();
+    let groups = candidates.into_iter().filter_map(|index| policy.directory.groups.get(index));
+    groups.filter(move |group| group.jwt.as_ref().zip(token).is_none_or(|(jwt, token)| jwt.admits(token)))
 }
 
 fn principal_of(proven: &Proven, groups: &Groups) -> Option<Principal> {

@@ -58,6 +58,7 @@ pub use gate_content::contract::Exposure;
 pub use grid::{Cell, Conditional, grid};
 pub use guards::{GuardEntry, all_guards, built_in_guards, guards_for};
 pub use hosts::{Origins, WebhookTarget};
+pub use identify::identify;
 pub use issuer::{Introspection, Issuer, KeySource, Revoked};
 pub use limits::Limits;
 pub use load::grammar::json_schema;

@@ -9,7 +9,7 @@ use gate_identity::{ClientTrust, KeyDigest, Secret};
 
 use crate::carried_claims::ClaimsRead;
 use crate::digest::PolicyDigest;
-use crate::directory::Directory;
+use crate::directory::{Accepts, Directory};
 use crate::guards::GuardEntry;
 use crate::load::written::WrittenSettings;
 use crate::mounts::Mounts;
@@ -78,6 +78,20 @@ impl Policy {
     /// The name of the caller that lists this key, even if the key has expired.
     pub fn key_holder(&self, key: KeyDigest) -> Option<&Arc<str>> {
         self.directory.key_holder(key).map(|group| &group.name)
+    }
+
+    /// The kinds of credential that some caller uses.
+    pub fn accepts(&self) -> Accepts {
+        self.credential_sets().iter().fold(Accepts::default(), |all, one| Accepts {
+            jwt: all.jwt || one.jwt,
+            api_key: all.api_key || one.api_key,
+            mtls: all.mtls || one.mtls,
+        })
+    }
+
+    /// Each combination of credentials that some caller needs together.
+    pub fn credential_sets(&self) -> &[Accepts] {
+        &self.directory.combinations
     }
 
     /// The agent mounted at a request's host (with or without a port) and

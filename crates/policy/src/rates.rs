@@ -119,7 +119,7 @@ pub fn rate_buckets<'p>(
     buckets
 }
 
-/// The bucket for valid credentials that [`Policy::identify`] found to be in no caller.
+/// The bucket for valid credentials that [`identify`](crate::identify) found to be in no caller.
 pub fn stranger_bucket<'p>(policy: &'p Policy, proven: &Proven) -> Option<Bucket<'p>> {
     let principal: &Principal = match (proven.token(), proven.key()) {
         (Some(token), _) => token.principal(),

@@ -10,6 +10,7 @@ use gate_identity::{Proven, Token};
 use gate_protocol::{Reason, Refusal};
 
 use crate::delegation::resume;
+use crate::identify::membership;
 use crate::restore::{refuse, restore_direct, rules_of, same_principal};
 use crate::{Caller, CallerSnapshot, Policy};
 
@@ -23,7 +24,7 @@ pub fn reidentify(policy: &Policy, caller: &Caller) -> Result<Caller, Refusal> {
     let revalidate = |token: &Arc<Token>| token.revalidate(rules_of(policy, token.issuer())?, since);
     let token = proven.token().map(revalidate).transpose().map_err(refuse)?;
     let proven = Proven::new(token, proven.key(), proven.certificate().cloned());
-    let membership = policy.membership(&proven, since)?;
+    let membership = membership(policy, &proven, since)?;
     same_principal(caller.principal(), membership, proven, since)
 }
 

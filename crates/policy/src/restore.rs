@@ -8,7 +8,7 @@ use gate_protocol::{Reason, Refusal};
 
 use crate::caller::Groups;
 use crate::directory::Group;
-use crate::identify::Membership;
+use crate::identify::{Membership, membership};
 use crate::snapshot::StoredCredentials;
 use crate::{Caller, CallerSnapshot, Policy};
 
@@ -41,7 +41,7 @@ fn restore_by_credentials(
         return Err(Reason::Forbidden.because("all of the caller's API keys have expired"));
     }
     // Expiry is settled above, so ask about a time at which nothing had expired.
-    let membership = policy.membership(&proven, SystemTime::UNIX_EPOCH)?;
+    let membership = membership(policy, &proven, SystemTime::UNIX_EPOCH)?;
     same_principal(principal, membership, proven, stored.shown)
 }
 

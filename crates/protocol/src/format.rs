@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use http::StatusCode;
 
 use crate::dialect::JsonFlavor;
-use crate::json::{Document, JsonLimits, NodeId, write_string};
+use crate::json::{JsonLimits, NodeId, parse_message, write_string};
 use crate::{A2aError, Binding, Dialect, Method, Refusal, Version, sse};
 
 /// All that is needed to read a call's answers and to write them, refusals included.
@@ -51,7 +51,7 @@ impl ReplyFormat {
     /// The format of a webhook notification. Senders ignore the dialect of the call that `registered`
     /// the webhook, so the body decides.
     pub fn of_notification(json: &[u8], registered: Version, limits: JsonLimits) -> Result<Self, Refusal> {
-        let doc = Document::parse_message(json, limits).map_err(|error| Refusal::from(error).of_reply())?;
+        let doc = parse_message(json, limits).map_err(|error| Refusal::from(error).of_reply())?;
         let has = |key| doc.member(NodeId::ROOT, key).is_some();
         let version = match registered {
             Version::V0_1 => Version::V0_1,

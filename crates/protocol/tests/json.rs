@@ -2,7 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use gate_protocol::JsonLimits;
-use gate_protocol::json::{Document, JsonError, Kind, New, NodeId};
+use gate_protocol::json::{Document, JsonError, Kind, New, NodeId, clean};
 use gate_sanitize::{Cleaner, Profile};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -119,7 +119,7 @@ proptest! {
     fn what_is_written_after_cleaning_is_what_was_judged(value in values()) {
         let text = format!("{value:#}");
         let mut doc = parse(&text).unwrap();
-        if doc.clean(&mut Cleaner::new(Profile::Strip)).is_ok() {
+        if clean(&mut doc, &mut Cleaner::new(Profile::Strip)).is_ok() {
             let written = doc.to_json(NodeId::ROOT);
             prop_assert!(!gate_sanitize::has_hidden(&written));
             prop_assert_eq!(serde_json::from_str::<Value>(&written).unwrap(), read(&doc, NodeId::ROOT));

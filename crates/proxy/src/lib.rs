@@ -19,6 +19,8 @@ pub mod pipeline;
 mod scanners;
 mod server;
 pub mod telemetry;
+#[cfg(test)]
+mod waiting;
 mod webhooks;
 
 pub use gateway::snapshot::Snapshot;

@@ -2,7 +2,7 @@
 #![no_main]
 
 use gate_content::text::{OwnSecrets, TextChecks, clean_call};
-use gate_protocol::json::{Document, NodeId};
+use gate_protocol::json::{Document, NodeId, parse_message};
 use gate_protocol::{
     Answer, Binding, Call, Dialect, JsonLimits, MappedId, MappedIds, Method, ReplyFormat, Target, Version,
 };
@@ -37,7 +37,7 @@ fn relay(format: &ReplyFormat, json: &[u8]) -> Option<Vec<u8>> {
 }
 
 libfuzzer_sys::fuzz_target!(|json: &[u8]| {
-    if Document::parse_message(json, JsonLimits::default()).is_err() {
+    if parse_message(json, JsonLimits::default()).is_err() {
         return;
     }
     let targets: [fn() -> Target; 5] = [

@@ -3,7 +3,7 @@
 use std::mem;
 use std::ops::Range;
 
-use gate_protocol::json::{Document, JsonError, New, NodeId};
+use gate_protocol::json::{Document, JsonError, New, NodeId, clean};
 use gate_protocol::{Content, JsonLimits, Part, Parts};
 use gate_sanitize::Cleaner;
 
@@ -148,7 +148,7 @@ impl PartsValidator<'_> {
                 Err(JsonError::Syntax(_)) if !due => return Ok(Text::Incomplete),
                 parsed => parsed.map_err(|error| format!("the text is not JSON: {error}"))?,
             };
-        let changed = json.clean(self.cleaner).map_err(|refusal| refusal.cause)?;
+        let changed = clean(&mut json, self.cleaner).map_err(|refusal| refusal.cause)?;
         for contract in contracts.iter().filter(|contract| !contract.media_types.allows_prose()) {
             let checked = contract.check_json(&json, NodeId::ROOT, "the JSON text");
             checked.or_else(|cause| self.notes.breach(contract.observe, cause))?;

@@ -15,7 +15,7 @@ mod runs;
 mod secrets;
 mod statuses;
 
-use gate_protocol::json::Document;
+use gate_protocol::json::{Document, clean};
 use gate_protocol::{Call, Parts, Refusal, Reply, TaskState};
 use gate_sanitize::{Cleaner, Flow, Profile};
 
@@ -43,7 +43,7 @@ pub fn clean_call(call: &mut Call<'_>, cleaner: &mut Cleaner) -> Result<(), Refu
         read?;
         message.parts.clean_files(doc, cleaner)?;
     }
-    call.document().clean(cleaner).map(drop)
+    clean(call.document(), cleaner).map(drop)
 }
 
 /// All that reads the text of one call's replies.
@@ -137,7 +137,7 @@ impl TextChecks {
         for parts in item.artifacts.iter().map(|artifact| &artifact.parts).chain(messages) {
             parts.clean_files(doc, &mut self.cleaner)?;
         }
-        doc.clean(&mut self.cleaner)?;
+        clean(doc, &mut self.cleaner)?;
         if self.guards.is_empty() { Ok(()) } else { guard_fields(reply, &mut self.guards) }
     }
 }

@@ -35,7 +35,7 @@ impl Run {
     pub(super) fn gather<'d>(&mut self, doc: &'d Document<'_>, parts: &Parts) -> Result<Texts<'d>, Refusal> {
         let mut texts = Texts::default();
         for node in parts.texts() {
-            let (halves, mut text) = (doc.halves(node), doc.text(node));
+            let (halves, mut text) = (Halves::of(doc, node), doc.text(node));
             let is_cut = halves != Halves::default();
             if is_cut || !text.is_empty() {
                 match (std::mem::replace(&mut self.half, halves.trailing), halves.leading) {
@@ -165,7 +165,7 @@ pub(crate) fn write_texts(
 }
 
 pub(super) fn write_text(doc: &mut Document<'_>, node: NodeId, text: &str) {
-    if doc.halves(node) != Halves::default() || doc.text(node) != text {
+    if Halves::of(doc, node) != Halves::default() || doc.text(node) != text {
         doc.set(node, New::Text(text));
     }
 }

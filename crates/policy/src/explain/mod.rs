@@ -22,6 +22,7 @@ use crate::condition::{Question, Standing};
 use crate::decision::effect_of;
 use crate::diagnostic::{near_match, visible};
 use crate::guards::{built_in_guards, guard_lines};
+use crate::identify::suppose;
 use crate::rates::rate_buckets;
 use crate::{Action, Agent, Caller, Circumstances, Denial, Dependency, Issuer, Policy};
 
@@ -183,14 +184,13 @@ fn imagine(policy: &Policy, who: &Who) -> Result<Result<Caller, String>, Unknown
                     .ok_or_else(|| unknown("caller", name, caller_names(policy)))
             };
             let groups = names.iter().map(group).collect::<Result<_, _>>()?;
-            Ok(policy.suppose(groups).ok_or_else(|| "no caller is named".to_owned()))
+            Ok(suppose(groups).ok_or_else(|| "no caller is named".to_owned()))
         }
         Who::Token { issuer, claims } => {
             let token = sample_token(sample_issuer(policy, issuer.as_deref(), claims)?, claims);
             Ok(token.and_then(|token| {
                 let proven = Proven::new(Some(Arc::new(token)), None, None);
-                policy
-                    .identify(&proven, &http::HeaderMap::new(), UNIX_EPOCH)
+                crate::identify(policy, &proven, &http::HeaderMap::new(), UNIX_EPOCH)
                     .map_err(|refusal| refusal.cause.into_owned())
             }))
         }

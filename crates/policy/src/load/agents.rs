@@ -16,6 +16,7 @@ use super::mounts::{self, Mount};
 use super::names::{Definition, Definitions};
 use super::reader::{Reader, Report};
 use super::scalars::is_loopback;
+use super::secrets;
 use super::yaml::Node;
 use super::{connection, credentials, headers};
 use crate::directory::Group;
@@ -67,7 +68,7 @@ pub(super) fn read(
             protocol,
             translate,
             tenant: body.get(agent::TENANT).and_then(|node| tenant(reader, node)),
-            ca: reader.authority(body),
+            ca: secrets::authority(reader, body),
             server_name: connection::server_name(reader, body),
             egress: connection::egress(reader, body, egress),
             client_certificate,
@@ -244,7 +245,7 @@ fn card_trust(reader: &Reader, section: &Node) -> CardTrust {
     let digest =
         |text: &str| data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok()?.try_into().ok();
     CardTrust {
-        keys: section.get(card::KEYS).and_then(|node| reader.key_set(node)).map(|(_, keys)| keys),
+        keys: section.get(card::KEYS).and_then(|node| secrets::key_set(reader, node)).map(|(_, keys)| keys),
         sha256: section
             .list(card::SHA256)
             .iter()

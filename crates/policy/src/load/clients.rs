@@ -7,6 +7,7 @@ use gate_identity::{ClientKey, Secret};
 use super::Mode;
 use super::keys::{self, client_assertion, oauth, secret};
 use super::reader::Reader;
+use super::secrets;
 use super::secrets::is_plainly_a_name;
 use super::yaml::Node;
 use crate::{ClientProof, FreshSecret};
@@ -20,7 +21,7 @@ pub(super) fn proof(reader: &Reader, section: &Node, send: fn(Secret) -> ClientP
             }
             assertion(reader, node)
         }
-        chosen => send(reader.secret(chosen.map(|(_, node)| node))),
+        chosen => send(secrets::secret(reader, chosen.map(|(_, node)| node))),
     }
 }
 
@@ -33,8 +34,8 @@ fn assertion(reader: &Reader, section: &Node) -> ClientProof {
         return ClientProof::Federated(fresh_file(reader, section.get(FILE).unwrap_or(section)));
     };
     let key = ClientKey {
-        key: reader.private_key(node),
-        cert: section.get(CERT).map(|node| reader.certificates(node)),
+        key: secrets::private_key(reader, node),
+        cert: section.get(CERT).map(|node| secrets::certificates(reader, node)),
         key_id: section.string(KEY_ID),
     };
     if reader.mode == Mode::Serve && !reader.has_errors() {
@@ -46,7 +47,7 @@ fn assertion(reader: &Reader, section: &Node) -> ClientProof {
 pub(super) fn fresh_secret(reader: &Reader, node: &Node) -> FreshSecret {
     match reader.choice(node, secret::ALL) {
         Some((kind, file)) if kind == secret::FILE => fresh_file(reader, file),
-        _ => FreshSecret::Fixed(reader.header_secret(Some(node))),
+        _ => FreshSecret::Fixed(secrets::header_secret(reader, Some(node))),
     }
 }
 

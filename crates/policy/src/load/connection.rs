@@ -10,6 +10,7 @@ use url::Url;
 use super::headers;
 use super::keys::{agent, credential, header};
 use super::reader::{Reader, Report};
+use super::secrets;
 use super::yaml::Node;
 use crate::{Egress, FixedHeader, ServerName};
 
@@ -55,7 +56,7 @@ pub(super) fn fixed_headers(reader: &Reader, body: &Node) -> Vec<(HeaderName, Fi
             reader.error(key, format!("`{name}` is already set for this agent"));
         }
         let value = match node.text() {
-            None => FixedHeader::Secret(reader.header_secret(Some(node))),
+            None => FixedHeader::Secret(secrets::header_secret(reader, Some(node))),
             Some(_) if headers::carries_credentials(&name) => {
                 Report::error(
                     key.at,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::keys::{card_credential, credential, exchange, header, oauth};
 use super::reader::Reader;
+use super::secrets;
 use super::yaml::Node;
 use super::{clients, headers};
 use crate::shape::PolicyKey;
@@ -21,7 +22,7 @@ pub(super) fn read(
     if section.text().is_some() {
         return (Credential::Caller, None);
     }
-    let certificate = section.get(credential::MTLS).map(|files| reader.certified_key(files));
+    let certificate = section.get(credential::MTLS).map(|files| secrets::certified_key(reader, files));
     let chosen = if certificate.is_some() {
         reader.choice(section, &IN_HEADERS)
     } else {
@@ -43,9 +44,9 @@ fn in_headers(
     egress: Option<&Arc<Egress>>,
 ) -> Option<Credential> {
     Some(match kind {
-        _ if kind == credential::BEARER => Credential::Bearer(reader.header_secret(Some(node))),
+        _ if kind == credential::BEARER => Credential::Bearer(secrets::header_secret(reader, Some(node))),
         _ if kind == credential::HEADER => Credential::Header {
-            value: reader.header_secret(node.get(header::VALUE)),
+            value: secrets::header_secret(reader, node.get(header::VALUE)),
             name: headers::for_credential(reader, node.get(header::NAME)?)?,
         },
         _ if kind == credential::OAUTH => Credential::OAuth(oauth_client(reader, node, egress)?),
@@ -80,7 +81,7 @@ fn oauth_client(reader: &Reader, section: &Node, egress: Option<&Arc<Egress>>) -
         scopes: section.strings(oauth::SCOPES),
         audience: section.string(oauth::AUDIENCE),
         resource: section.string(oauth::RESOURCE),
-        ca: reader.authority(section),
+        ca: secrets::authority(reader, section),
         egress: egress.cloned(),
         token_url: reader.trusted_url(section.get(oauth::TOKEN_URL)?)?,
         client_id: section.string(oauth::CLIENT_ID)?,

@@ -10,6 +10,7 @@ use super::defined::Defined;
 use super::keys::caller;
 use super::reader::Report;
 use crate::Policy;
+use crate::identify::suppose;
 
 /// For each agent, by its place: the agents that it may send to, each with the caller that lets it.
 type Sends = BTreeMap<usize, BTreeMap<usize, usize>>;
@@ -36,7 +37,7 @@ fn direct_sends(policy: &Policy) -> Sends {
     let delegating = Vec::from_iter(policy.agents.iter().filter(|agent| agent.delegates));
     for group in &policy.directory.groups {
         let Some(from) = group.agent else { continue };
-        let Some(caller) = policy.suppose([group].into_iter().cloned().collect()) else { continue };
+        let Some(caller) = suppose([group].into_iter().cloned().collect()) else { continue };
         let allowed = delegating
             .iter()
             .filter(|to| policy.could_allow_member(&caller, to, Operation::Send.into()).is_some());

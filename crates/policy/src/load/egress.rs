@@ -7,6 +7,7 @@ use url::Host;
 use super::keys::egress;
 use super::reader::{Reader, Report};
 use super::scalars::network;
+use super::secrets;
 use super::yaml::Node;
 use crate::Egress;
 
@@ -19,7 +20,7 @@ pub(super) fn read(reader: &Reader, section: &Node) -> Option<Arc<Egress>> {
         }
     }
     let login = match (section.string(egress::USER), section.get(egress::PASSWORD)) {
-        (Some(user), password @ Some(_)) => Some((user, reader.secret(password))),
+        (Some(user), password @ Some(_)) => Some((user, secrets::secret(reader, password))),
         (None, None) => None,
         _ => {
             reader.error(section, "`user` and `password` go together");

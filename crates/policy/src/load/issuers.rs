@@ -10,6 +10,7 @@ use super::clients;
 use super::keys::{introspection, issuer, revoked};
 use super::names::{Definition, Definitions};
 use super::reader::{Reader, Report};
+use super::secrets;
 use super::yaml::Node;
 use crate::{ClientProof, Egress, Introspection, Issuer, KeySource, Revoked};
 
@@ -49,7 +50,7 @@ fn issuer(
 ) -> Issuer {
     let keys = match reader.choice(body, &[issuer::JWKS_FILE, issuer::JWKS_URL]) {
         Some((key, node)) if key == issuer::JWKS_FILE => {
-            KeySource::File(reader.key_set(node).map(|(bytes, _)| bytes).unwrap_or_default())
+            KeySource::File(secrets::key_set(reader, node).map(|(bytes, _)| bytes).unwrap_or_default())
         }
         Some((_, node)) => reader.trusted_url(node).map_or(KeySource::File(Vec::new()), KeySource::Url),
         None => KeySource::Discovery,
@@ -88,7 +89,7 @@ fn issuer(
             require_binding: reader.flag(body, issuer::REQUIRE_BINDING),
         },
         keys,
-        ca: reader.authority(body),
+        ca: secrets::authority(reader, body),
         bearer: body.get(issuer::BEARER).map(|node| clients::fresh_secret(reader, node)),
         egress: egress.cloned(),
         refresh,

@@ -8,6 +8,7 @@ use super::reader::Report;
 use super::yaml::Node;
 use crate::chain::suppose_via;
 use crate::grid::delegating;
+use crate::identify::suppose;
 use crate::rules::Rule;
 use crate::scope::{ScopedEntry, Selection};
 use crate::{Action, Caller, Policy};
@@ -160,7 +161,7 @@ fn overridden_key(policy: &Policy, entry: &ScopedEntry<Rule>) -> Option<&'static
 
 /// A principal that is in this caller and no other, as it calls through the first agent that `entry` asks for.
 fn alone(policy: &Policy, entry: &ScopedEntry<Rule>, caller: usize) -> Option<Caller> {
-    let user = policy.suppose(policy.directory.groups.get(caller).into_iter().cloned().collect())?;
+    let user = suppose(policy.directory.groups.get(caller).into_iter().cloned().collect())?;
     match &entry.item.via {
         Some(via) => suppose_via(policy, user, delegating(policy, via).get(..1)?).ok(),
         None => Some(user),

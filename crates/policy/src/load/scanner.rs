@@ -8,6 +8,7 @@ use url::Url;
 
 use super::keys::scanner;
 use super::reader::{Reader, Report};
+use super::secrets;
 use super::yaml::Node;
 use super::{conditions, headers};
 use crate::shape::PolicyKey;
@@ -35,7 +36,7 @@ pub(super) fn read(reader: &Reader, section: &Node) -> Option<Scanner> {
     let headers = section.get(scanner::HEADERS).map_or(&[][..], Node::entries).iter();
     let headers = headers
         .filter_map(|(name, value)| {
-            Some((headers::for_credential(reader, name)?, reader.header_secret(Some(value))))
+            Some((headers::for_credential(reader, name)?, secrets::header_secret(reader, Some(value))))
         })
         .collect();
     let within = |key: PolicyKey, range: RangeInclusive<usize>, read: fn(&Reader, &Node) -> Option<usize>| {
@@ -48,7 +49,7 @@ pub(super) fn read(reader: &Reader, section: &Node) -> Option<Scanner> {
     };
     Some(Scanner {
         headers,
-        ca: reader.authority(section),
+        ca: secrets::authority(reader, section),
         timeout: section.get(scanner::TIMEOUT).and_then(|node| reader.duration(node)).unwrap_or(TIMEOUT),
         window: within(scanner::WINDOW, WINDOWS, Reader::size).unwrap_or(WINDOW),
         concurrency: within(scanner::CONCURRENCY, CONCURRENCIES, Reader::count).unwrap_or(CONCURRENCY),

@@ -10,6 +10,7 @@ use super::Mode;
 use super::keys::{admin, cors, listen, otlp, root, secret, state, tls};
 use super::reader::{Reader, Report};
 use super::scalars::{is_loopback, network};
+use super::secrets;
 use super::secrets::is_plainly_a_name;
 use super::yaml::Node;
 use crate::{Admin, Cors, Limits, Listen, Otlp, ServerTls, Tls};
@@ -80,12 +81,16 @@ fn server_tls(reader: &Reader, section: &Node) -> ServerTls {
     if let (Some((key, _)), None) = (section.entry(tls::CRL), section.get(tls::CLIENT_CA)) {
         reader.error(key, "`crl` needs `client_ca`");
     }
-    let (cert, key) = reader.certified_key(section);
-    let crl = |node| reader.pem::<CertificateRevocationListDer>(node, "a revocation list");
+    let (cert, key) = secrets::certified_key(reader, section);
+    let crl = |node| secrets::pem::<CertificateRevocationListDer>(reader, node, "a revocation list");
     ServerTls {
         cert,
         key,
-        client_ca: section.list(tls::CLIENT_CA).iter().map(|node| reader.certificates(node)).collect(),
+        client_ca: section
+            .list(tls::CLIENT_CA)
+            .iter()
+            .map(|node| secrets::certificates(reader, node))
+            .collect(),
         crl: section.list(tls::CRL).iter().map(crl).collect(),
     }
 }
@@ -141,17 +146,18 @@ pub(super) fn admin(reader: &Reader, section: &Node, listen: &Listen) -> Admin {
     if same_host && address.port() != 0 && address.port() == listen.address.port() {
         reader.error(section, "the admin port must differ from the main port");
     }
-    Admin { address, token: section.get(admin::TOKEN).map(|node| reader.typed_secret(node)) }
+    Admin { address, token: section.get(admin::TOKEN).map(|node| secrets::typed_secret(reader, node)) }
 }
 
 pub(super) fn otlp(reader: &Reader, section: &Node) -> Option<Otlp> {
     let headers = section.get(otlp::HEADERS).map_or(&[][..], Node::entries).iter();
-    let headers = headers
-        .filter_map(|(name, value)| Some((reader.header_name(name)?, reader.header_secret(Some(value)))));
+    let headers = headers.filter_map(|(name, value)| {
+        Some((reader.header_name(name)?, secrets::header_secret(reader, Some(value))))
+    });
     let share = |text: &str| text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
     Some(Otlp {
         headers: headers.collect(),
-        ca: reader.authority(section),
+        ca: secrets::authority(reader, section),
         sample: section
             .get(otlp::SAMPLE)
             .and_then(|node| reader.scalar(node, "a number from 0 to 1", share))
@@ -192,7 +198,11 @@ pub(super) fn limits(reader: &Reader, section: Option<&Node>) -> Limits {
 
 pub(super) fn signing_keys(reader: &Reader, root: &Node) -> Vec<Secret> {
     let read = |node: &Node| {
-        if node.text().is_some() { reader.private_key(node) } else { reader.secret(Some(node)) }
+        if node.text().is_some() {
+            secrets::private_key(reader, node)
+        } else {
+            secrets::secret(reader, Some(node))
+        }
     };
     let usable = |key: &[Secret]| SigningKeys::from_pems(key).map(drop);
     root.list(root::SIGNING_KEY).iter().map(|node| checked(reader, node, read(node), usable)).collect()
@@ -202,7 +212,7 @@ pub(super) fn secret_keys(reader: &Reader, root: &Node) -> Vec<Secret> {
     let usable = |key: &[Secret]| SecretKeys::new(key).map(drop);
     root.list(root::SECRET_KEY)
         .iter()
-        .map(|node| checked(reader, node, reader.secret(Some(node)), usable))
+        .map(|node| checked(reader, node, secrets::secret(reader, Some(node)), usable))
         .collect()
 }
 

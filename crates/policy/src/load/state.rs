@@ -4,6 +4,7 @@ use url::Url;
 
 use super::keys::{root, sentinel, state};
 use super::reader::{Reader, Report};
+use super::secrets;
 use super::yaml::Node;
 use crate::{Redis, Sentinel, State};
 
@@ -43,8 +44,8 @@ fn redis(reader: &Reader, section: &Node) -> Option<Redis> {
     if let (Some((key, _)), "redis") = (section.entry(state::CA), url.scheme()) {
         reader.error(key, "`ca` needs a `rediss://` URL");
     }
-    let password = section.get(state::PASSWORD).map(|node| reader.secret(Some(node)));
-    Some(Redis { url, password, ca: reader.authority(section), sentinel })
+    let password = section.get(state::PASSWORD).map(|node| secrets::secret(reader, Some(node)));
+    Some(Redis { url, password, ca: secrets::authority(reader, section), sentinel })
 }
 
 fn url(reader: &Reader, node: &Node) -> Option<Url> {
@@ -76,6 +77,6 @@ fn sentinel(reader: &Reader, section: &Node) -> Sentinel {
     Sentinel {
         service: section.string(sentinel::SERVICE).unwrap_or_default(),
         addresses: section.list(sentinel::ADDRESSES).iter().filter_map(address).collect(),
-        password: section.get(sentinel::PASSWORD).map(|node| reader.secret(Some(node))),
+        password: section.get(sentinel::PASSWORD).map(|node| secrets::secret(reader, Some(node))),
     }
 }

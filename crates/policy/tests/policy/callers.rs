@@ -10,7 +10,8 @@ fn proven(subject: Option<&str>, key: Option<&str>, names: &[&str]) -> Proven {
 }
 
 fn names(policy: &Policy, proven: &Proven) -> Result<String, Reason> {
-    let caller = policy.identify(proven, &HeaderMap::new(), now()).map_err(|refusal| refusal.reason)?;
+    let caller =
+        gate_policy::identify(policy, proven, &HeaderMap::new(), now()).map_err(|refusal| refusal.reason)?;
     Ok(caller.names().cloned().collect::<Vec<_>>().join(" "))
 }
 
@@ -49,10 +50,10 @@ fn keys_overlap_and_expire_under_one_principal() {
     let expires = identify(&policy, &old).expires().unwrap();
     assert_eq!(expires, UNIX_EPOCH + Duration::from_secs(1_893_456_000));
     assert_eq!(
-        policy.identify(&old, &HeaderMap::new(), expires).unwrap_err().reason,
+        gate_policy::identify(&policy, &old, &HeaderMap::new(), expires).unwrap_err().reason,
         Reason::Unauthenticated
     );
-    assert!(policy.identify(&new, &HeaderMap::new(), expires).is_ok());
+    assert!(gate_policy::identify(&policy, &new, &HeaderMap::new(), expires).is_ok());
     assert_eq!(names(&policy, &proven(None, Some("other"), &[])), Err(Reason::Unauthenticated));
     assert_eq!(names(&policy, &Proven::default()), Err(Reason::Unauthenticated));
 }
@@ -109,8 +110,7 @@ fn only_a_trusted_service_names_end_users() {
             .iter()
             .map(|user| ("x-end-user".parse().unwrap(), user.as_bytes().try_into().unwrap()))
             .collect();
-        policy
-            .identify(&with_token(claims), &headers, now())
+        gate_policy::identify(&policy, &with_token(claims), &headers, now())
             .ok()
             .map(|caller| caller.principal().as_str().replace(ISS, ""))
     };
@@ -203,8 +203,7 @@ fn claim_values_and_revocations_are_patterns() {
     let callers = "callers: { all: { jwt: { issuer: corp } }, outside: { jwt: { issuer: corp, claims: { email: '*@contractor.com' } } } }";
     let policy = load_text(&format!("{head}{callers}"), Path::new(""), Mode::Check).unwrap();
     let count = |claims| {
-        policy
-            .identify(&with_token(claims), &HeaderMap::new(), now())
+        gate_policy::identify(&policy, &with_token(claims), &HeaderMap::new(), now())
             .ok()
             .map(|caller| caller.names().count())
     };

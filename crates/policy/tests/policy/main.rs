@@ -74,7 +74,7 @@ fn with_token(claims: Value) -> Proven {
 }
 
 fn identify(policy: &Policy, proven: &Proven) -> Caller {
-    policy.identify(proven, &HeaderMap::new(), now()).unwrap()
+    gate_policy::identify(policy, proven, &HeaderMap::new(), now()).unwrap()
 }
 
 fn member(policy: &Policy, groups: &[&str]) -> Caller {

@@ -14,7 +14,7 @@ pub use list::ListQuery;
 pub use rest::{RestPath, Route, check_path};
 
 use crate::decode::{Decoder, Message, Subject, WebhookConfig, owned_text, rewrite_list};
-use crate::json::{Document, JsonLimits, Kind, New, NodeId};
+use crate::json::{Document, JsonLimits, Kind, New, NodeId, parse_message};
 use crate::{Binding, Dialect, Method, Reason, Refusal, Repairs, ReplyFormat, Version};
 use envelope::decode_envelope;
 use params::decode_params;
@@ -95,7 +95,7 @@ impl<'s> Call<'s> {
         limits: JsonLimits,
         format: &mut ReplyFormat,
     ) -> Result<Self, Refusal> {
-        let mut doc = Document::parse_message(json, limits)?;
+        let mut doc = parse_message(json, limits)?;
         let mut decoder = Decoder::new(&mut doc, format.dialect.flavor(), limits);
         let (mut subject, mut verb) = (Subject::default(), http::Method::POST);
         let (mut tenant, mut extension, mut params, mut unanswerable) = (None, None, NodeId::ROOT, None);

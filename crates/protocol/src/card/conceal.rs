@@ -33,6 +33,27 @@ impl Internal {
     }
 
     /// Whether a caller may be sent to `link`: a web address that is not an internal one.
+    /// Drops links to internal hosts, and blanks such addresses in text. An identifier cannot be
+    /// changed, so a skill or an extension that is named after the agent's host is dropped whole.
+    pub fn conceal(&self, card: &mut Card) {
+        let provider_url = card.provider.as_mut().map(|provider| &mut provider.url);
+        for link in [&mut card.documentation_url, &mut card.icon_url].into_iter().chain(provider_url) {
+            link.take_if(|link| !self.is_public(link));
+        }
+        card.skills.retain(|skill| !self.is_named_in(&skill.id));
+        card.extensions.retain(|extension| !self.is_named_in(&extension.uri));
+        card.extensions.iter_mut().for_each(|extension| self.conceal_members(&mut extension.params));
+
+        [&mut card.name, &mut card.description, &mut card.version]
+            .into_iter()
+            .chain(card.provider.as_mut().map(|provider| &mut provider.organization))
+            .chain(card.extensions.iter_mut().map(|extension| &mut extension.description))
+            .chain(&mut card.input_modes)
+            .chain(&mut card.output_modes)
+            .chain(card.skills.iter_mut().flat_map(texts))
+            .for_each(|text| self.conceal_text(text));
+    }
+
     fn is_public(&self, link: &str) -> bool {
         Url::parse(link).is_ok_and(|url| {
             matches!(url.scheme(), "http" | "https")
@@ -101,29 +122,6 @@ impl Internal {
             Value::Object(members) => self.conceal_members(members),
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
-    }
-}
-
-impl Card {
-    /// Drops links to internal hosts, and blanks such addresses in text. An identifier cannot be
-    /// changed, so a skill or an extension that is named after the agent's host is dropped whole.
-    pub fn conceal(&mut self, internal: &Internal) {
-        let provider_url = self.provider.as_mut().map(|provider| &mut provider.url);
-        for link in [&mut self.documentation_url, &mut self.icon_url].into_iter().chain(provider_url) {
-            link.take_if(|link| !internal.is_public(link));
-        }
-        self.skills.retain(|skill| !internal.is_named_in(&skill.id));
-        self.extensions.retain(|extension| !internal.is_named_in(&extension.uri));
-        self.extensions.iter_mut().for_each(|extension| internal.conceal_members(&mut extension.params));
-
-        [&mut self.name, &mut self.description, &mut self.version]
-            .into_iter()
-            .chain(self.provider.as_mut().map(|provider| &mut provider.organization))
-            .chain(self.extensions.iter_mut().map(|extension| &mut extension.description))
-            .chain(&mut self.input_modes)
-            .chain(&mut self.output_modes)
-            .chain(self.skills.iter_mut().flat_map(texts))
-            .for_each(|text| internal.conceal_text(text));
     }
 }
 

@@ -12,7 +12,7 @@ fn read_at(url: &str, protocol: Option<Version>, json: &Value) -> Card {
     let (url, public_url) = (Url::parse(url).unwrap(), Url::parse(MOUNT).unwrap());
     let site = Site { url: &url, public_url: &public_url, protocol: protocol.as_slice() };
     let mut card = Card::read(json, &site).unwrap();
-    card.conceal(&Internal::new([url.host_str().unwrap().to_owned()], json, &site));
+    Internal::new([url.host_str().unwrap().to_owned()], json, &site).conceal(&mut card);
     card
 }
 
@@ -40,7 +40,7 @@ fn written(card: &Card, layout: Option<Layout>) -> Value {
             requirements: vec![vec![Scheme::Bearer, Scheme::MutualTls], vec![Scheme::ApiKey]],
         },
     };
-    card.write(&view, layout.unwrap_or(Layout::public(&dialects)))
+    view.write(card, layout.unwrap_or(Layout::public(&dialects)))
 }
 
 fn hybrid() -> Value {

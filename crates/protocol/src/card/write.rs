@@ -80,55 +80,55 @@ impl Layout {
     }
 }
 
-impl Card {
-    /// The unsigned card for one view.
+impl View<'_> {
+    /// `card` as this view shows it, unsigned.
     ///
     /// Required fields are never left empty where something can stand in, because the specification
     /// signs an empty required field and the SDKs do not.
-    pub fn write(&self, view: &View<'_>, layout: Layout) -> Value {
+    pub fn write(&self, card: &Card, layout: Layout) -> Value {
         let current = matches!(layout, Layout::Current | Layout::Hybrid);
         let flat = matches!(layout, Layout::Hybrid | Layout::Old | Layout::OldRest);
         let old = flat || layout == Layout::OldProto;
         let oldest = layout == Layout::Oldest;
 
-        let of_0_3 = || view.dialects.iter().copied().filter(|dialect| dialect.version == Version::V0_3);
+        let of_0_3 = || self.dialects.iter().copied().filter(|dialect| dialect.version == Version::V0_3);
         let preferred = of_0_3().next().filter(|_| old);
         let additional =
-            |dialect: Dialect| json!({ "url": view.url_of(dialect), "transport": dialect.binding.as_str() });
-        let provider = self.provider.as_ref().map(|provider| {
-            json!({ "organization": provider.organization, "url": provider.url.as_deref().unwrap_or(view.url) })
+            |dialect: Dialect| json!({ "url": self.url_of(dialect), "transport": dialect.binding.as_str() });
+        let provider = card.provider.as_ref().map(|provider| {
+            json!({ "organization": provider.organization, "url": provider.url.as_deref().unwrap_or(self.url) })
         });
-        let extensions = self.extensions.iter().map(extension).collect::<Vec<_>>();
+        let extensions = card.extensions.iter().map(extension).collect::<Vec<_>>();
         let capabilities = object([
-            ("streaming", Some(view.capabilities.streaming.into())),
-            ("pushNotifications", Some(view.capabilities.push.into())),
-            ("extendedAgentCard", current.then(|| view.capabilities.extended.into())),
+            ("streaming", Some(self.capabilities.streaming.into())),
+            ("pushNotifications", Some(self.capabilities.push.into())),
+            ("extendedAgentCard", current.then(|| self.capabilities.extended.into())),
             ("extensions", (!oldest && !extensions.is_empty()).then(|| extensions.into())),
         ]);
-        let security = view.security;
-        let url = preferred.map(|dialect| view.url_of(dialect)).or(oldest.then_some(view.url));
+        let security = self.security;
+        let url = preferred.map(|dialect| self.url_of(dialect)).or(oldest.then_some(self.url));
         object([
-            ("name", Some(view.name.into())),
-            ("description", Some(or(&self.description, view.name))),
-            ("version", Some(or(&self.version, "unknown"))),
+            ("name", Some(self.name.into())),
+            ("description", Some(or(&card.description, self.name))),
+            ("version", Some(or(&card.version, "unknown"))),
             (
                 "supportedInterfaces",
-                current.then(|| view.dialects.iter().map(|it| view.interface(*it)).collect()),
+                current.then(|| self.dialects.iter().map(|it| self.interface(*it)).collect()),
             ),
             ("url", url.map(Value::from)),
             ("protocolVersion", old.then(|| "0.3.0".into())),
             ("preferredTransport", preferred.map(|dialect| dialect.binding.as_str().into())),
             ("additionalInterfaces", old.then(|| of_0_3().map(additional).collect())),
             ("provider", provider),
-            ("documentationUrl", self.documentation_url.as_deref().map(Value::from)),
+            ("documentationUrl", card.documentation_url.as_deref().map(Value::from)),
             // The 0.3 SDK for Python loses the icon in gRPC, and would then find no signature valid.
-            ("iconUrl", self.icon_url.as_deref().filter(|_| current || flat).map(Value::from)),
+            ("iconUrl", card.icon_url.as_deref().filter(|_| current || flat).map(Value::from)),
             ("capabilities", Some(capabilities)),
-            ("supportsAuthenticatedExtendedCard", (old && view.capabilities.extended).then_some(true.into())),
+            ("supportsAuthenticatedExtendedCard", (old && self.capabilities.extended).then_some(true.into())),
             ("securitySchemes", (!oldest).then(|| security.schemes(layout != Layout::Old, flat))),
             (
                 "securityRequirements",
-                (current && !view.omits_requirements).then(|| security.wrapped_requirements()),
+                (current && !self.omits_requirements).then(|| security.wrapped_requirements()),
             ),
             (
                 "security",
@@ -137,14 +137,12 @@ impl Card {
                 ),
             ),
             ("authentication", oldest.then(|| security.authentication())),
-            ("defaultInputModes", Some(list(&self.input_modes).unwrap_or_else(|| json!(["text/plain"])))),
-            ("defaultOutputModes", Some(list(&self.output_modes).unwrap_or_else(|| json!(["text/plain"])))),
-            ("skills", Some(view.skills.iter().copied().map(skill).collect())),
+            ("defaultInputModes", Some(list(&card.input_modes).unwrap_or_else(|| json!(["text/plain"])))),
+            ("defaultOutputModes", Some(list(&card.output_modes).unwrap_or_else(|| json!(["text/plain"])))),
+            ("skills", Some(self.skills.iter().copied().map(skill).collect())),
         ])
     }
-}
 
-impl View<'_> {
     fn url_of(&self, dialect: Dialect) -> &str {
         if dialect.binding == Binding::Grpc { self.authority } else { self.url }
     }

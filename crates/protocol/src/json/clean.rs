@@ -8,7 +8,7 @@ use crate::{Reason, Refusal};
 /// Parses `bytes` strictly and returns them with every string and key cleaned.
 pub fn clean_document(bytes: &[u8], cleaner: &mut Cleaner, limits: JsonLimits) -> Result<String, Refusal> {
     let mut document = Document::parse(bytes, limits)?;
-    document.clean(cleaner)?;
+    clean(&mut document, cleaner)?;
     Ok(document.to_json(NodeId::ROOT))
 }
 
@@ -18,63 +18,51 @@ impl From<Rejected> for Refusal {
     }
 }
 
-impl Document<'_> {
-    /// Cleans every string and key, and says whether any changed.
-    pub fn clean(&mut self, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
-        Ok(!self.is_plain(cleaner) && self.clean_value(NodeId::ROOT, cleaner)?)
-    }
+/// Cleans every string and key, and says whether any changed.
+pub fn clean(doc: &mut Document<'_>, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
+    Ok(!is_plain(doc, cleaner) && clean_value(doc, NodeId::ROOT, cleaner)?)
+}
 
-    /// Whether one pass over the source shows that no string in it can hide anything.
-    pub fn is_plain(&self, cleaner: &Cleaner) -> bool {
-        self.plain && (cleaner.profile() != Profile::Strict || is_plain_json(self.source, Profile::Strict))
-    }
+/// Whether one pass over the source shows that no string in it can hide anything.
+fn is_plain(doc: &Document<'_>, cleaner: &Cleaner) -> bool {
+    doc.plain && (cleaner.profile() != Profile::Strict || is_plain_json(doc.source, Profile::Strict))
+}
 
-    /// Notes that a string was cleaned with its neighbours, so that [`Self::clean`] leaves it alone.
-    pub fn mark_cleaned(&mut self, id: NodeId) {
-        if let Some(node) = self.nodes.get_mut(id.index()) {
-            node.flags |= CLEANED;
-        }
+fn clean_value(doc: &mut Document<'_>, id: NodeId, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
+    match doc.kind(id) {
+        Kind::Text => clean_text(doc, id, cleaner),
+        Kind::List | Kind::Object => clean_children(doc, id, cleaner),
+        Kind::Null | Kind::Bool | Kind::Number => Ok(false),
     }
+}
 
-    pub(crate) fn clean_value(&mut self, id: NodeId, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
-        match self.kind(id) {
-            Kind::Text => self.clean_text(id, cleaner),
-            Kind::List | Kind::Object => self.clean_children(id, cleaner),
-            Kind::Null | Kind::Bool | Kind::Number => Ok(false),
-        }
+fn clean_text(doc: &mut Document<'_>, id: NodeId, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
+    let flags = doc.node(id).flags;
+    if flags & CUT != 0 {
+        return Err(Rejected::LoneSurrogate.into());
     }
+    if flags & CLEANED != 0 || (flags & TEXT_ADDED == 0 && is_plain_json(doc.literal(id), cleaner.profile()))
+    {
+        return Ok(false);
+    }
+    let Some(cleaned) = cleaner.clean(&doc.text(id))? else { return Ok(false) };
+    doc.set(id, New::Text(&cleaned));
+    Ok(true)
+}
 
-    fn clean_text(&mut self, id: NodeId, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
-        let flags = self.node(id).flags;
-        if flags & CUT != 0 {
-            return Err(Rejected::LoneSurrogate.into());
+fn clean_children(doc: &mut Document<'_>, id: NodeId, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
+    let (mut changed, mut renamed) = (false, false);
+    let mut next = doc.first(id);
+    while let Some(child) = next {
+        if let Some(key) = cleaner.clean(doc.key(child))? {
+            doc.rename(child, &key);
+            renamed = true;
         }
-        if flags & CLEANED != 0
-            || (flags & TEXT_ADDED == 0 && is_plain_json(self.literal(id), cleaner.profile()))
-        {
-            return Ok(false);
-        }
-        let Some(cleaned) = cleaner.clean(&self.text(id))? else { return Ok(false) };
-        self.set(id, New::Text(&cleaned));
-        Ok(true)
+        changed |= clean_value(doc, child, cleaner)?;
+        next = doc.after(child);
     }
-
-    fn clean_children(&mut self, id: NodeId, cleaner: &mut Cleaner) -> Result<bool, Refusal> {
-        let (mut changed, mut renamed) = (false, false);
-        let mut next = self.first(id);
-        while let Some(child) = next {
-            if let Some(key) = cleaner.clean(self.key(child))? {
-                self.rename(child, &key);
-                renamed = true;
-            }
-            changed |= self.clean_value(child, cleaner)?;
-            next = self.after(child);
-        }
-        if renamed && self.has_duplicate_keys(id) {
-            return Err(
-                Reason::HiddenText.because("two keys are the same once hidden characters are removed")
-            );
-        }
-        Ok(changed || renamed)
+    if renamed && doc.has_duplicate_keys(id) {
+        return Err(Reason::HiddenText.because("two keys are the same once hidden characters are removed"));
     }
+    Ok(changed || renamed)
 }

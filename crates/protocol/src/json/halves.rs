@@ -2,7 +2,7 @@
 //!
 //! The parser refuses lone surrogates. The one exception is a string named `text` that starts with the
 //! second half of a pair or ends with the first. Whoever joins such strings must replace them, or
-//! [`Document::clean`] refuses them.
+//! [`clean`](super::clean) refuses them.
 
 use super::parse::unescape;
 use super::{CUT, Document, JsonError, JsonLimits, Kind, NodeId, Span};
@@ -19,55 +19,55 @@ pub struct Halves {
     pub trailing: Option<u16>,
 }
 
-impl<'s> Document<'s> {
-    /// Parses a request, reply or event, whose text parts may have [`Halves`]. It must then be cleaned.
-    #[inline]
-    pub fn parse_message(bytes: &'s [u8], limits: JsonLimits) -> Result<Self, JsonError> {
-        match Self::parse(bytes, limits) {
-            Err(error @ JsonError::Syntax(_)) => Self::parse_with_halves(bytes, limits).ok_or(error),
-            parsed => parsed,
-        }
-    }
-
-    /// Parses a copy with stand-ins for the halves. Its offsets are those of the original.
-    #[cold]
-    fn parse_with_halves(bytes: &'s [u8], limits: JsonLimits) -> Option<Self> {
-        let source = str::from_utf8(bytes).ok()?;
-        let mut expected = 0;
-        let mut copy = None;
-        for at in backslashes(bytes).filter(|&at| is_leading(source, at) || is_trailing(source, at)) {
-            let copy = copy.get_or_insert_with(|| bytes.to_vec());
-            copy.get_mut(at..at + STAND_IN.len())?.copy_from_slice(STAND_IN.as_bytes());
-            expected += 1;
-        }
-        let Document { nodes, added, .. } = Document::parse(copy.as_ref()?, limits).ok()?;
-        let mut document = Self { edits: 0, source, nodes, added, plain: false };
-        for id in (0..document.nodes.len()).map(NodeId::at) {
-            if document.kind(id) == Kind::Text && document.key(id) == "text" {
-                let Halves { leading, trailing } = halves_of(source, document.node(id).text);
-                let count = leading.into_iter().chain(trailing).count();
-                document.nodes.get_mut(id.index())?.flags |= if count > 0 { CUT } else { 0 };
-                expected -= count as isize;
-            }
-        }
-        (expected == 0).then_some(document)
-    }
-
+impl Halves {
     /// The halves at the ends of a string.
     #[inline]
-    pub fn halves(&self, id: NodeId) -> Halves {
-        let node = self.node(id);
-        if node.flags & CUT == 0 { Halves::default() } else { halves_of(self.source, node.text) }
+    pub fn of(doc: &Document<'_>, id: NodeId) -> Self {
+        let node = doc.node(id);
+        if node.flags & CUT == 0 { Self::default() } else { halves_of(doc.source, node.text) }
     }
+}
 
-    /// Decodes what lies between a string's halves.
-    #[cold]
-    pub(super) fn text_between_halves(&self, id: NodeId) -> String {
-        let (Halves { leading, trailing }, literal) = (self.halves(id), self.literal(id));
-        let length = |half: Option<u16>| half.map_or(0, |_| STAND_IN.len());
-        let between = literal.get(length(leading)..literal.len() - length(trailing)).unwrap_or_default();
-        unescape(&format!("\"{between}\""), Span { start: 1, end: between.len() as u32 + 1 })
+/// Parses a request, reply or event, whose text parts may have [`Halves`]. It must then be cleaned.
+#[inline]
+pub fn parse_message(bytes: &[u8], limits: JsonLimits) -> Result<Document<'_>, JsonError> {
+    match Document::parse(bytes, limits) {
+        Err(error @ JsonError::Syntax(_)) => parse_with_halves(bytes, limits).ok_or(error),
+        parsed => parsed,
     }
+}
+
+/// Parses a copy with stand-ins for the halves. Its offsets are those of the original.
+#[cold]
+fn parse_with_halves(bytes: &[u8], limits: JsonLimits) -> Option<Document<'_>> {
+    let source = str::from_utf8(bytes).ok()?;
+    let mut expected = 0;
+    let mut copy = None;
+    for at in backslashes(bytes).filter(|&at| is_leading(source, at) || is_trailing(source, at)) {
+        let copy = copy.get_or_insert_with(|| bytes.to_vec());
+        copy.get_mut(at..at + STAND_IN.len())?.copy_from_slice(STAND_IN.as_bytes());
+        expected += 1;
+    }
+    let Document { nodes, added, .. } = Document::parse(copy.as_ref()?, limits).ok()?;
+    let mut document = Document { edits: 0, source, nodes, added, plain: false };
+    for id in (0..document.nodes.len()).map(NodeId::at) {
+        if document.kind(id) == Kind::Text && document.key(id) == "text" {
+            let Halves { leading, trailing } = halves_of(source, document.node(id).text);
+            let count = leading.into_iter().chain(trailing).count();
+            document.nodes.get_mut(id.index())?.flags |= if count > 0 { CUT } else { 0 };
+            expected -= count as isize;
+        }
+    }
+    (expected == 0).then_some(document)
+}
+
+/// Decodes what lies between a string's halves.
+#[cold]
+pub(super) fn text_between_halves(doc: &Document<'_>, id: NodeId) -> String {
+    let (Halves { leading, trailing }, literal) = (Halves::of(doc, id), doc.literal(id));
+    let length = |half: Option<u16>| half.map_or(0, |_| STAND_IN.len());
+    let between = literal.get(length(leading)..literal.len() - length(trailing)).unwrap_or_default();
+    unescape(&format!("\"{between}\""), Span { start: 1, end: between.len() as u32 + 1 })
 }
 
 fn halves_of(source: &str, string: Span) -> Halves {
@@ -111,7 +111,7 @@ mod tests {
     use super::*;
 
     fn parse(json: &str) -> Result<Document<'_>, JsonError> {
-        Document::parse_message(json.as_bytes(), JsonLimits::default())
+        parse_message(json.as_bytes(), JsonLimits::default())
     }
 
     #[test]
@@ -119,9 +119,9 @@ mod tests {
         let json = r#"{"text":"\ude00 \\ud83d\n\ud83d"}"#;
         let mut doc = parse(json).unwrap();
         let text = doc.member(NodeId::ROOT, "text").unwrap();
-        assert_eq!(doc.halves(text), Halves { leading: Some(0xDE00), trailing: Some(0xD83D) });
+        assert_eq!(Halves::of(&doc, text), Halves { leading: Some(0xDE00), trailing: Some(0xD83D) });
         assert_eq!(doc.text(text), " \\ud83d\n");
-        assert!(doc.clean(&mut Cleaner::new(Profile::Strip)).is_err());
+        assert!(super::super::clean(&mut doc, &mut Cleaner::new(Profile::Strip)).is_err());
         assert!(Document::parse(json.as_bytes(), JsonLimits::default()).is_err());
     }
 

@@ -5,16 +5,17 @@
 
 mod clean;
 mod halves;
+mod node;
 mod parse;
-mod relocate;
 mod template;
 mod write;
 
 use std::borrow::Cow;
-use std::num::NonZeroU32;
 
-pub use clean::clean_document;
-pub use halves::Halves;
+pub use clean::{clean, clean_document};
+pub use halves::{Halves, parse_message};
+use node::{ABSENT, CLEANED, CUT, DIRTY, ESCAPED, KEY_ADDED, Node, REMOVED, Span, TEXT_ADDED};
+pub use node::{Children, Kind, NodeId};
 pub use parse::JsonError;
 pub(crate) use template::Template;
 pub(crate) use write::write_string;
@@ -57,22 +58,6 @@ pub struct Document<'s> {
     edits: usize,
 }
 
-/// A value in a [`Document`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct NodeId(NonZeroU32);
-
-/// The type of a JSON value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "JSON's own types")]
-pub enum Kind {
-    Null,
-    Bool,
-    Number,
-    Text,
-    List,
-    Object,
-}
-
 /// A value to put into a document.
 #[derive(Clone, Copy, Debug)]
 pub enum New<'a> {
@@ -80,89 +65,6 @@ pub enum New<'a> {
     Text(&'a str),
     /// JSON text that the gateway wrote itself. Its members cannot be read back.
     Json(Kind, &'a str),
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Node {
-    key: Span,
-    /// The value's text; for a string, what lies between the quotes.
-    text: Span,
-    parent: Option<NodeId>,
-    first: Option<NodeId>,
-    next: Option<NodeId>,
-    kind: Kind,
-    flags: u8,
-}
-
-// The documented bounds on memory count on this.
-const _: () = assert!(size_of::<Node>() == 32);
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Span {
-    start: u32,
-    end: u32,
-}
-
-/// The string's source text holds escapes.
-const ESCAPED: u8 = 1;
-const KEY_ADDED: u8 = 2;
-const TEXT_ADDED: u8 = 4;
-/// Something below the container has changed.
-const DIRTY: u8 = 8;
-const REMOVED: u8 = 16;
-/// The string was cleaned with its neighbours, and must not be cleaned again alone.
-const CLEANED: u8 = 32;
-/// The string has [`Halves`].
-const CUT: u8 = 64;
-
-const ABSENT: Node = Node {
-    key: Span { start: 0, end: 0 },
-    text: Span { start: 0, end: 0 },
-    parent: None,
-    first: None,
-    next: None,
-    kind: Kind::Null,
-    flags: 0,
-};
-
-impl Span {
-    /// A string's span with its quotes.
-    #[inline]
-    fn quoted(self) -> Self {
-        Self { start: self.start.saturating_sub(1), end: self.end + 1 }
-    }
-
-    #[inline]
-    fn of(self, text: &str) -> &str {
-        text.get(self.start as usize..self.end as usize).unwrap_or_default()
-    }
-
-    /// Spares the checks for character boundaries.
-    #[inline]
-    fn bytes_of(self, text: &str) -> &[u8] {
-        text.as_bytes().get(self.start as usize..self.end as usize).unwrap_or_default()
-    }
-}
-
-impl NodeId {
-    /// The document's top value.
-    pub const ROOT: Self = Self(NonZeroU32::MIN);
-
-    /// A number that no other value in the document has.
-    pub fn number(self) -> u32 {
-        self.0.get()
-    }
-
-    /// Ids start at one, which keeps the many optional ones small.
-    #[inline]
-    fn at(index: usize) -> Self {
-        Self(NonZeroU32::MIN.saturating_add(index as u32))
-    }
-
-    #[inline]
-    fn index(self) -> usize {
-        self.0.get() as usize - 1
-    }
 }
 
 impl Document<'_> {
@@ -206,7 +108,7 @@ impl Document<'_> {
         } else if node.flags & CUT == 0 {
             Cow::Owned(parse::unescape(self.source, node.text))
         } else {
-            Cow::Owned(self.text_between_halves(id))
+            Cow::Owned(halves::text_between_halves(self, id))
         }
     }
 
@@ -227,6 +129,17 @@ impl Document<'_> {
     #[inline]
     pub fn member(&self, object: NodeId, key: &str) -> Option<NodeId> {
         self.children(object).find(|member| self.key_bytes(*member) == key.as_bytes())
+    }
+
+    /// The list or object that a value is in.
+    pub fn container_of(&self, id: NodeId) -> Option<NodeId> {
+        self.node(id).parent
+    }
+
+    /// Whether neither a value nor anything that it is in has been removed.
+    pub fn is_attached(&self, id: NodeId) -> bool {
+        std::iter::successors(Some(id), |id| self.container_of(*id))
+            .all(|id| self.node(id).flags & REMOVED == 0)
     }
 
     /// The memory that the tree takes beside its source.
@@ -294,6 +207,34 @@ impl Document<'_> {
         });
     }
 
+    /// Makes a value the member `key` of `object`, and gives its new id.
+    pub(crate) fn relocate(&mut self, id: NodeId, object: NodeId, key: &str) -> NodeId {
+        self.remove(id);
+        self.put_node(object, key, *self.node(id))
+    }
+
+    /// Replaces a value with an object that holds it under `key`, and gives its new id.
+    pub(crate) fn enclose(&mut self, id: NodeId, key: &str) -> NodeId {
+        let value = *self.node(id);
+        self.set(id, New::Json(Kind::Object, "{}"));
+        self.put_node(id, key, value)
+    }
+
+    /// Replaces `object` with the value of one of its members.
+    pub(crate) fn hoist(&mut self, member: NodeId, object: NodeId) {
+        // A key that is still in the source would be written with the text that follows it there.
+        let key = self.key(object).to_owned();
+        self.rename(object, &key);
+        self.assign(object, *self.node(member));
+    }
+
+    /// Notes that a string was cleaned with its neighbours, so that [`clean`] leaves it alone.
+    pub fn mark_cleaned(&mut self, id: NodeId) {
+        if let Some(node) = self.nodes.get_mut(id.index()) {
+            node.flags |= CLEANED;
+        }
+    }
+
     /// The first child, for walks that edit as they go.
     #[inline]
     pub fn first(&self, id: NodeId) -> Option<NodeId> {
@@ -321,6 +262,26 @@ impl Document<'_> {
         Span { start, end: self.added.len() as u32 }
     }
 
+    fn put_node(&mut self, object: NodeId, key: &str, value: Node) -> NodeId {
+        let member = self.put(object, key, New::Json(Kind::Null, "null"));
+        self.rename(member, key);
+        self.assign(member, value);
+        member
+    }
+
+    /// Gives the value of another node to `id`, whose key is not in the source.
+    fn assign(&mut self, id: NodeId, value: Node) {
+        let Node { text, kind, first, flags, .. } = value;
+        self.edit(id, |node| {
+            *node = Node { text, kind, first, flags: flags & !REMOVED | KEY_ADDED, ..*node }
+        });
+        let mut next = first;
+        while let Some(child) = next.and_then(|child| self.nodes.get_mut(child.index())) {
+            child.parent = Some(id);
+            next = child.next;
+        }
+    }
+
     /// Changes a node, and marks the containers above it as no longer matching their source.
     fn edit(&mut self, id: NodeId, change: impl FnOnce(&mut Node)) {
         let Some(node) = self.nodes.get_mut(id.index()) else { return };
@@ -333,28 +294,5 @@ impl Document<'_> {
             node.flags |= DIRTY;
             above = node.parent;
         }
-    }
-}
-
-/// The values directly inside a list or object.
-#[derive(Clone, Debug)]
-pub struct Children<'d> {
-    nodes: &'d [Node],
-    next: Option<NodeId>,
-}
-
-impl Iterator for Children<'_> {
-    type Item = NodeId;
-
-    #[inline]
-    fn next(&mut self) -> Option<NodeId> {
-        while let Some(id) = self.next {
-            let node = self.nodes.get(id.index())?;
-            self.next = node.next;
-            if node.flags & REMOVED == 0 {
-                return Some(id);
-            }
-        }
-        None
     }
 }

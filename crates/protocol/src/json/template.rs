@@ -70,12 +70,3 @@ impl Template {
         self.source.len() + size_of_val(&*self.nodes) + size_of_val(&*self.slots)
     }
 }
-
-impl Node {
-    /// Follows the source, in which all that came after the offset `from` now comes after `to`.
-    fn shift(&mut self, from: u32, to: u32) {
-        for offset in [&mut self.key.start, &mut self.key.end, &mut self.text.start, &mut self.text.end] {
-            *offset = offset.wrapping_add(if *offset > from { to.wrapping_sub(from) } else { 0 });
-        }
-    }
-}

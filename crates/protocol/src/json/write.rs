@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiter::JsonWriter;
 
-use super::{DIRTY, Document, KEY_ADDED, Kind, Node, NodeId, Span, TEXT_ADDED};
+use super::{DIRTY, Document, KEY_ADDED, Kind, NodeId, Span};
 
 impl<'s> Document<'s> {
     /// The JSON text of a value, with every edit.
@@ -111,15 +111,6 @@ impl Writer<'_> {
             self.run.start = self.run.end;
         }
         self.out
-    }
-}
-
-impl Node {
-    /// Where the value lies in the source, if nothing in it has changed.
-    #[inline]
-    fn untouched(&self) -> Option<Span> {
-        (self.flags & (DIRTY | TEXT_ADDED) == 0)
-            .then(|| if self.kind == Kind::Text { self.text.quoted() } else { self.text })
     }
 }
 

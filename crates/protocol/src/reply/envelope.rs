@@ -11,7 +11,7 @@ use super::{ItemKind, Reply, TaskPage, WebhookReply, name_keys};
 use crate::call::STAND_IN_ID;
 use crate::decode::{Decoder, Field, Type, field, malformed};
 use crate::dialect::JsonFlavor;
-use crate::json::{Document, JsonLimits, Kind, New, NodeId};
+use crate::json::{Document, JsonLimits, Kind, New, NodeId, clean, parse_message};
 use crate::{A2aError, Binding, Method, Refusal, Repair, Repairs, ReplyFormat};
 
 /// What an agent answered.
@@ -50,7 +50,7 @@ impl<'s> Answer<'s> {
     }
 
     fn read(format: &ReplyFormat, json: &'s [u8], limits: JsonLimits) -> Result<Self, Refusal> {
-        let mut doc = Document::parse_message(json, limits)?;
+        let mut doc = parse_message(json, limits)?;
         let (flavor, method) = (format.dialect.flavor(), format.method.unwrap_or(Method::Stream));
         let mut decoder = Decoder::new(&mut doc, flavor, limits);
         let mut result = Some(NodeId::ROOT);
@@ -173,7 +173,7 @@ impl<'s> Envelope<'s> {
 
     /// The whole answer, cleaned, for a result that the protocol gives no shape.
     pub fn into_cleaned(mut self, cleaner: &mut Cleaner) -> Result<Vec<u8>, Refusal> {
-        self.doc.clean(cleaner).map_err(Refusal::of_reply)?;
+        clean(&mut self.doc, cleaner).map_err(Refusal::of_reply)?;
         Ok(self.doc.to_bytes(NodeId::ROOT))
     }
 

@@ -4,7 +4,7 @@ use gate_sanitize::Cleaner;
 
 use super::MappedId;
 use crate::decode::{Decoder, Subject, Type, WebhookConfig, decode_subject, field};
-use crate::json::{Document, Kind, NodeId};
+use crate::json::{Document, Kind, NodeId, clean};
 use crate::{Method, Reason, Refusal};
 
 /// The answer to creating, getting or listing webhooks.
@@ -59,7 +59,7 @@ impl WebhookReply<'_> {
         configs: &[Option<WebhookConfig>],
         cleaner: &mut Cleaner,
     ) -> Result<Vec<u8>, Refusal> {
-        self.doc.clean(cleaner).map_err(Refusal::of_reply)?;
+        clean(&mut self.doc, cleaner).map_err(Refusal::of_reply)?;
         for (index, (node, subject)) in self.entries.iter_mut().enumerate() {
             if subject.task.get_or_insert_with(|| task.upstream.clone()) != &task.upstream {
                 return Err(

@@ -98,7 +98,7 @@ impl Exchange {
         })?;
         let rates = RateCheck::new(replay);
         let identified = match delegation::read(&snapshot.secrets, &self.head.headers) {
-            Ok(None) => snapshot.policy.identify(&proven, &self.head.headers, now),
+            Ok(None) => gate_policy::identify(&snapshot.policy, &proven, &self.head.headers, now),
             Ok(Some(delegation)) => {
                 self.record.chain = Some(delegation::link(&delegation));
                 gate_policy::identify_delegated(&snapshot.policy, &proven, *delegation, now)

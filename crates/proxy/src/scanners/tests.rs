@@ -25,7 +25,7 @@ guards: [{{ scanner: {{ api: litellm, url: 'http://127.0.0.1:0', {keys} }} }}]"
     let policy = load_text(&text, Path::new(""), Mode::Check).unwrap();
     let proven =
         Proven::new(Some(testing::token("corp", "https://login.example", serde_json::json!({}))), None, None);
-    let caller = policy.identify(&proven, &HeaderMap::new(), SystemTime::now()).unwrap();
+    let caller = gate_policy::identify(&policy, &proven, &HeaderMap::new(), SystemTime::now()).unwrap();
     let scanners = Scanners::new(&policy, None, &Telemetry::discarding()).unwrap();
     let panel = scanners.panel(&policy, &caller, policy.agent("x").unwrap(), Direction::Reply).unwrap();
     (panel, Arc::clone(&scanners.0[0].1), Asker { holder: Holder::of(&caller), direction: Direction::Reply })

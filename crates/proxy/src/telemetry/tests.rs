@@ -1,6 +1,5 @@
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use gate_identity::{KeyDigest, Proven};
 use gate_protocol::{Operation, Reason};
@@ -10,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::waiting::eventually;
 
 /// A sink with a settable amount of free space.
 #[derive(Clone, Default)]
@@ -62,14 +62,6 @@ fn call(telemetry: &Arc<Telemetry>) -> Record {
 
 fn total(records: &[Value]) -> u64 {
     records.iter().map(|record| record["count"].as_u64().unwrap_or(1)).sum()
-}
-
-fn eventually(holds: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(30));
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }
 
 #[test]
@@ -188,13 +180,13 @@ fn a_flood_with_a_genuine_credential_is_counted_too_and_an_anonymous_one_does_no
     assert_eq!(total(&records), 10_000);
 }
 
-#[test]
-fn a_full_disk_fails_readiness_and_loses_nothing() {
+#[tokio::test]
+async fn a_full_disk_fails_readiness_and_loses_nothing() {
     let (telemetry, disk) = on_disk(300, 1 << 20);
     (0..10).for_each(|_| drop(call(&telemetry)));
-    eventually(|| !telemetry.ready());
+    eventually(|| !telemetry.ready()).await;
     disk.size.store(usize::MAX, Ordering::SeqCst);
-    eventually(|| telemetry.ready());
+    eventually(|| telemetry.ready()).await;
     assert_eq!(closed(&telemetry, &disk).len(), 10);
 }
 
@@ -215,13 +207,13 @@ fn closing_reports_records_that_could_not_be_written() {
     assert_eq!(telemetry.close().unwrap_err().kind(), io::ErrorKind::StorageFull);
 }
 
-#[test]
-fn a_rotated_file_is_opened_afresh() {
+#[tokio::test]
+async fn a_rotated_file_is_opened_afresh() {
     let folder = tempfile::tempdir().unwrap();
     let (path, rotated) = (folder.path().join("audit.jsonl"), folder.path().join("audit.1"));
     let telemetry = Telemetry::with_sink(Sink::open(Some(&path)).unwrap(), 1 << 20).unwrap();
     drop(call(&telemetry));
-    eventually(|| telemetry.journal.unwritten() == 0);
+    eventually(|| telemetry.journal.unwritten() == 0).await;
     std::fs::rename(&path, &rotated).unwrap();
     (0..2).for_each(|_| drop(call(&telemetry)));
     telemetry.close().unwrap();

@@ -71,7 +71,7 @@ agents:
             }
         };
         let now = after(call.seconds);
-        let caller = self.policy.identify(&proven, &shown.headers, now)?;
+        let caller = gate_policy::identify(&self.policy, &proven, &shown.headers, now)?;
         let on_behalf = OnBehalf { caller: &caller, headers: &shown.headers, skill: call.skill, now };
         let mut sent = HeaderMap::new();
         let presented = self

@@ -26,7 +26,7 @@ async fn open_stream(auth: &Authenticator, provider: &Provider, token: &str) -> 
     let head = request("/", &[("authorization", &format!("Bearer {token}"))]);
     let proven = auth.authenticate(&head, &peer(), after(0)).await.unwrap().proven;
     let policy = policy(&trusting(&provider.url, ""), &[]);
-    (policy.identify(&proven, &head.headers, after(0)).unwrap(), head.headers)
+    (gate_policy::identify(&policy, &proven, &head.headers, after(0)).unwrap(), head.headers)
 }
 
 /// How many of 20 simultaneous calls pass.

@@ -85,7 +85,7 @@ impl CardVerifier {
         let mut card: Card = serde_json::from_str(&cleaned).map_err(|error| invalid(&error))?;
 
         let hosts = addresses.iter().filter_map(|address| Some(address.rsplit_once(':')?.0.to_owned()));
-        card.conceal(&Internal::new(hosts, &json, &site));
+        Internal::new(hosts, &json, &site).conceal(&mut card);
         Ok(card)
     }
 

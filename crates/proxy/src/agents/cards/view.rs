@@ -65,7 +65,7 @@ impl CardView {
             security: &Security { requirements },
             omits_requirements: self.omits_requirements,
         };
-        let mut written = card.write(&view, layout);
+        let mut written = view.write(card, layout);
         let jwks_url = format!("{}/.well-known/jwks.json", policy.listen.public_url);
         let payloads = layout.signed_forms().iter().filter_map(|form| form.payload(&written));
         let signatures = payloads.map(|payload| keys.sign_detached(payload.as_bytes(), &jwks_url));

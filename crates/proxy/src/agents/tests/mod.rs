@@ -36,6 +36,7 @@ use tokio::time::Instant;
 use super::credentials::Credentials;
 use super::*;
 use crate::telemetry::Telemetry;
+use crate::waiting::eventually;
 
 /// An agent that serves a card at one path, never answers `/hang`, and echoes everything else.
 struct Mock {
@@ -232,7 +233,7 @@ impl Gate {
 
     fn caller(&self, name: &str) -> Caller {
         let proven = Proven::new(None, Some(KeyDigest::of(name.as_bytes())), None);
-        self.policy.identify(&proven, &HeaderMap::new(), SystemTime::now()).unwrap()
+        gate_policy::identify(&self.policy, &proven, &HeaderMap::new(), SystemTime::now()).unwrap()
     }
 
     fn cards(&self) -> Cards<'_> {
@@ -278,13 +279,4 @@ fn skills(card: &Value) -> Vec<&str> {
 
 fn post(path: &str, body: impl Into<Bytes>) -> AgentRequest {
     Box::new(Request::post(path).body(Full::new(body.into())).unwrap())
-}
-
-async fn eventually(mut holds: impl FnMut() -> bool) {
-    let waiting = async {
-        while !holds() {
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(30), waiting).await.expect("the condition never held");
 }

@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
 use super::*;
+use crate::waiting::{eventually, soon};
 
 const SHORT: Duration = Duration::from_millis(100);
 const BIG: usize = 32 << 20;
@@ -133,20 +134,6 @@ impl Served {
     async fn has_waiting(&self, requests: usize) {
         eventually(|| self.mock.waiting.load(Ordering::SeqCst) == requests).await;
     }
-}
-
-async fn eventually(holds: impl Fn() -> bool) {
-    soon(async {
-        while !holds() {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    })
-    .await;
-}
-
-/// Turns a hang into a failure.
-async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), future).await.unwrap()
 }
 
 fn get(path: &str) -> String {
