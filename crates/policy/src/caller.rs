@@ -1,4 +1,4 @@
-//! A principal with the callers that it belongs to.
+//! A principal with the callers that it belongs to, and the chain of agents that its call came through.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use smallvec::SmallVec;
 use url::Url;
 
-use crate::chain::{Chain, Hop, Party};
 use crate::directory::Group;
 use crate::scope::Selection;
 use crate::snapshot::{CallerSnapshot, StoredCredentials};
@@ -224,5 +223,47 @@ impl Caller {
 
     fn party_groups(&self) -> impl Iterator<Item = &Group> {
         self.groups().chain(self.hops().iter().flat_map(|hop| hop.actor.groups()))
+    }
+}
+
+/// Who is behind a delegated call.
+#[derive(Debug)]
+pub(crate) struct Chain {
+    /// Whoever made the first call.
+    pub(crate) user: Caller,
+    /// In order. The last is the one that is calling now.
+    pub(crate) hops: Vec<Hop>,
+    /// What the last agent's token said. A chain that is only supposed has none, and never expires.
+    pub(crate) delegation: Option<Delegation>,
+    pub(crate) expires: Option<SystemTime>,
+}
+
+/// One agent that a call came through.
+#[derive(Clone, Debug)]
+pub(crate) struct Hop {
+    pub(crate) agent: Arc<Agent>,
+    /// The agent as it called out, in its own right.
+    pub(crate) actor: Caller,
+    /// The actor for the chain's user.
+    pub(crate) principal: Principal,
+}
+
+impl Hop {
+    pub(crate) fn new(agent: &Arc<Agent>, actor: Caller, user: &Caller) -> Self {
+        let principal = actor.principal().on_behalf_of(user.principal().as_str());
+        Self { agent: Arc::clone(agent), actor, principal }
+    }
+}
+
+/// One of those whose restrictions apply to a call: its user, or an agent that it came through.
+#[derive(Clone, Copy)]
+pub(crate) struct Party<'c> {
+    pub(crate) principal: &'c Principal,
+    pub(crate) groups: &'c [Arc<Group>],
+}
+
+impl Party<'_> {
+    pub(crate) fn is_in(self, callers: &Selection) -> bool {
+        self.groups.iter().any(|group| callers.contains(group.index))
     }
 }

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use gate_identity::Proven;
 use gate_protocol::{Reason, Refusal};
 
+use crate::caller::{Chain, Hop};
 use crate::carried_claims::{party_snapshot, restore_party};
-use crate::chain::{Chain, Hop};
 use crate::identify::{Membership, membership};
 use crate::snapshot::{Delegation, DelegationFormat, PartySnapshot, StoredCredentials};
 use crate::{Agent, Caller, Policy};

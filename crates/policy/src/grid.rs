@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::chain::suppose_via;
 use crate::directory::Group;
-use crate::identify::suppose;
 use crate::pairs::{GridFilter, pairs};
 use crate::scope::Selection;
+use crate::suppose::{suppose, suppose_via};
 use crate::{Action, Agent, Caller, Dependency, Permit, Policy};
 
 /// What one caller may do on one agent.

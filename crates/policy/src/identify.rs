@@ -45,13 +45,6 @@ pub fn identify(
     Ok(Caller::new(principal, groups, proven.clone(), now, expires))
 }
 
-/// Someone who is in exactly these callers, for tests and explanations.
-pub(crate) fn suppose(mut groups: Groups) -> Option<Caller> {
-    groups.sort_by_key(|group| group.index);
-    groups.dedup_by_key(|group| group.index);
-    Some(Caller::assumed(groups.first()?.key_principal.clone(), groups))
-}
-
 pub(crate) fn membership(policy: &Policy, proven: &Proven, now: SystemTime) -> Result<Membership, Refusal> {
     let unauthenticated = |cause| Reason::Unauthenticated.because(cause);
     let (token, certificate) = (proven.token(), proven.certificate());

@@ -35,6 +35,7 @@ mod scope;
 mod settings;
 mod shape;
 mod snapshot;
+mod suppose;
 
 pub use agent::{
     Agent, CardTrust, ClientCertificate, Credential, Endpoint, ExchangeGrant, FixedHeader, OAuthClient,

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use gate_identity::{Principal, Proven};
 use smallvec::SmallVec;
 
-use crate::chain::Party;
+use crate::caller::Party;
 use crate::rules::Actions;
 use crate::scope::{ScopedEntry, Selection};
 use crate::{Action, Agent, Caller, Policy};

@@ -17,13 +17,12 @@ use serde_json::{Map, Value};
 
 pub use self::message::SampleMessage;
 use self::terms::{contracts, observing, on_tasks};
-use crate::chain::suppose_via;
 use crate::condition::{Question, Standing};
 use crate::decision::effect_of;
 use crate::diagnostic::{near_match, visible};
 use crate::guards::{built_in_guards, guard_lines};
-use crate::identify::suppose;
 use crate::rates::rate_buckets;
+use crate::suppose::{suppose, suppose_via};
 use crate::{Action, Agent, Caller, Circumstances, Denial, Dependency, Issuer, Policy};
 
 /// Whose call to explain.

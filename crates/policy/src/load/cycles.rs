@@ -10,7 +10,7 @@ use super::defined::Defined;
 use super::keys::caller;
 use super::reader::Report;
 use crate::Policy;
-use crate::identify::suppose;
+use crate::suppose::suppose;
 
 /// For each agent, by its place: the agents that it may send to, each with the caller that lets it.
 type Sends = BTreeMap<usize, BTreeMap<usize, usize>>;

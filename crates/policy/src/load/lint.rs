@@ -6,11 +6,10 @@ use super::defined::Defined;
 use super::keys::rule;
 use super::reader::Report;
 use super::yaml::Node;
-use crate::chain::suppose_via;
 use crate::grid::delegating;
-use crate::identify::suppose;
 use crate::rules::Rule;
 use crate::scope::{ScopedEntry, Selection};
+use crate::suppose::{suppose, suppose_via};
 use crate::{Action, Caller, Policy};
 
 /// A rule that is denied on this many agents is assumed to apply on some other, to keep loading linear.
