@@ -10,28 +10,16 @@ use gate_identity::{Claims, Token};
 use gate_protocol::{Reason, Refusal};
 use serde_json::Value;
 
+use crate::issuer::{ClaimsRead, Reading};
 use crate::rates::digest;
 use crate::restore::restore_direct;
 use crate::snapshot::PartySnapshot;
-use crate::{Caller, Issuer, Patterns, Policy};
+use crate::{Caller, Issuer, Policy};
 
 /// What validating a token, revoking it and naming its actors depend on.
 const ALWAYS_READ: [&str; 8] = ["iss", "exp", "jti", "uti", "cnf", "act", "_claim_names", "hasgroups"];
 /// About fifty groups. Of a longer list, only the items that some caller asks for are carried.
 const MAX_WHOLE_LIST_BYTES: usize = 2 << 10;
-
-/// The top-level claims that a policy reads in one issuer's tokens.
-pub(crate) type ClaimsRead = BTreeMap<String, Reading>;
-
-#[derive(Debug)]
-pub(crate) enum Reading {
-    Whole,
-    /// Only callers read it, and they ask whether it holds one of these.
-    Items {
-        wanted: Patterns,
-        digest: u128,
-    },
-}
 
 /// A direct caller, with no more of its claims than this policy reads.
 pub(crate) fn party_snapshot(policy: &Policy, caller: &Caller) -> PartySnapshot {

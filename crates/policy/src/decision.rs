@@ -50,7 +50,7 @@ impl Policy {
     ) -> Result<Permit, Denial> {
         let refuse = |refusal| Denial { refusal, rule: None };
         let current = self.agents.get(agent.index).is_some_and(|own| std::ptr::eq(&**own, agent));
-        if !current || !self.directory.issued(caller) {
+        if !current || !caller.groups().all(|group| self.directory.has(group)) {
             return Err(refuse(Reason::Forbidden.because("the call was admitted under another policy")));
         }
         if let Action::Extension(method) = action

@@ -11,7 +11,7 @@ use serde_json::Value;
 use smallvec::SmallVec;
 
 use crate::patterns::PatternIndex;
-use crate::{Caller, Exposure, Origins, Owner};
+use crate::{Exposure, Origins, Owner};
 
 /// Places of callers that a credential may belong to.
 pub(crate) type Candidates = SmallVec<[usize; 8]>;
@@ -220,11 +220,9 @@ impl Directory {
         self.groups.get(*self.by_key.get(&key)?)
     }
 
-    /// Whether `caller` was identified here, so that its places mean what they say.
-    pub(crate) fn issued(&self, caller: &Caller) -> bool {
-        caller
-            .groups()
-            .all(|group| self.groups.get(group.index).is_some_and(|own| std::ptr::eq(&**own, group)))
+    /// Whether `group` is one of these, so that its place means what it says.
+    pub(crate) fn has(&self, group: &Group) -> bool {
+        self.groups.get(group.index).is_some_and(|own| std::ptr::eq(&**own, group))
     }
 
     /// The place of the token's issuer, and the callers that the token may belong to.

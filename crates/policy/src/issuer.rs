@@ -1,5 +1,6 @@
 //! An identity provider whose tokens callers may show.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -62,4 +63,17 @@ pub struct Revoked {
     pub subjects: Patterns,
     /// By `jti`.
     pub token_ids: Patterns,
+}
+
+/// The top-level claims that a policy reads in one issuer's tokens.
+pub(crate) type ClaimsRead = BTreeMap<String, Reading>;
+
+#[derive(Debug)]
+pub(crate) enum Reading {
+    Whole,
+    /// Only callers read it, and they ask whether it holds one of these.
+    Items {
+        wanted: Patterns,
+        digest: u128,
+    },
 }

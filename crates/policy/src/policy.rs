@@ -7,15 +7,15 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use gate_identity::{ClientTrust, KeyDigest, Secret};
 
-use crate::carried_claims::ClaimsRead;
 use crate::digest::PolicyDigest;
 use crate::directory::{Accepts, Directory};
-use crate::guards::GuardEntry;
-use crate::load::written::WrittenSettings;
+use crate::guard_entry::GuardEntry;
+use crate::issuer::ClaimsRead;
 use crate::mounts::Mounts;
-use crate::rates::RateLimit;
+use crate::rate_limit::RateLimit;
 use crate::rules::Rule;
 use crate::scope::Scoped;
+use crate::written::WrittenSettings;
 use crate::{Admin, Agent, Audit, Diagnostics, Issuer, Limits, Listen, State, Telemetry};
 
 /// A policy that has passed every check and its own tests. A reload makes a new one.
@@ -98,15 +98,5 @@ impl Policy {
     /// [local path](Listen::local_path), and the rest of that path: empty, or `/...`.
     pub fn route<'p>(&self, host: Option<&str>, path: &'p str) -> Option<(&Arc<Agent>, &'p str)> {
         self.mounts.find(host, path)
-    }
-
-    /// Every file that a load would read now, including any that have come to match an `include`.
-    pub fn watched_files(&self) -> Vec<PathBuf> {
-        let matched =
-            self.includes.iter().filter_map(|pattern| crate::load::include::matching(pattern).ok()).flatten();
-        let mut files: Vec<_> = self.sources.iter().cloned().chain(matched).collect();
-        files.sort();
-        files.dedup();
-        files
     }
 }

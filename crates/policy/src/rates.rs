@@ -1,60 +1,13 @@
 //! Which rate buckets a call draws from. The store does the counting.
 
-use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
-
 use foldhash::HashSet;
 use gate_identity::{Principal, Proven};
 use smallvec::SmallVec;
 
 use crate::caller::Party;
-use crate::rules::Actions;
-use crate::scope::{ScopedEntry, Selection};
+use crate::rate_limit::{Per, Rate, RateLimit};
+use crate::scope::ScopedEntry;
 use crate::{Action, Agent, Caller, Policy};
-
-/// So many calls in so much time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rate {
-    /// The number of calls, above zero.
-    pub count: u32,
-    /// The time, above zero.
-    pub period: Duration,
-}
-
-impl fmt::Display for Rate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.period.as_millis() {
-            1000 => write!(f, "{}/s", self.count),
-            60_000 => write!(f, "{}/min", self.count),
-            3_600_000 => write!(f, "{}/hour", self.count),
-            86_400_000 => write!(f, "{}/day", self.count),
-            _ => write!(f, "{}/{}", self.count, humantime::format_duration(self.period)),
-        }
-    }
-}
-
-/// Who shares a bucket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Per {
-    /// Each principal has its own.
-    Principal,
-    /// The principals of one caller share one.
-    Caller,
-    /// All who call one agent share one.
-    Agent,
-}
-
-impl Per {
-    /// The name in policies.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Principal => "principal",
-            Self::Caller => "caller",
-            Self::Agent => "agent",
-        }
-    }
-}
 
 /// One bucket that a call draws from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +24,15 @@ pub struct Bucket<'p> {
     pub observe: bool,
     /// The entry's name, its `FILE:LINE` if it has none, or `default`.
     pub name: &'p str,
+}
+
+impl<'p> Bucket<'p> {
+    fn of(limit: &'p RateLimit, holder: u128) -> Self {
+        let &RateLimit { identity, rate, burst, per, observe, .. } = limit;
+        // The rotation keeps a holder whose name spells an entry's identity from cancelling it out.
+        let key = (identity.rotate_left(1) ^ holder).to_le_bytes();
+        Self { key, rate, burst, per, observe, name: &limit.name }
+    }
 }
 
 /// The buckets of one call.
@@ -98,14 +60,15 @@ pub fn rate_buckets<'p>(
         }
         match limit.per {
             Per::Principal => {
-                buckets.extend(charged(entry, caller).map(|party| limit.bucket(holder(party.principal))));
+                buckets
+                    .extend(charged(entry, caller).map(|party| Bucket::of(limit, holder(party.principal))));
             }
             Per::Caller => {
                 let groups = charged(entry, caller).flat_map(|party| party.groups);
                 let sharing = groups.filter(|group| entry.callers.contains(group.index));
-                buckets.extend(sharing.map(|group| limit.bucket(digest(&group.name))));
+                buckets.extend(sharing.map(|group| Bucket::of(limit, digest(&group.name))));
             }
-            Per::Agent => buckets.extend(agent.map(|agent| limit.bucket(digest(&agent.name)))),
+            Per::Agent => buckets.extend(agent.map(|agent| Bucket::of(limit, digest(&agent.name)))),
         }
     }
     if caller.is_delegated() {
@@ -146,34 +109,6 @@ fn charged<'c>(entry: &'c ScopedEntry<RateLimit>, caller: &'c Caller) -> impl It
     let is_excepted = |party: Party| party.is_in(&entry.item.except);
     let spares = caller.is_delegated() && !named.clone().all(is_excepted);
     named.filter(move |party| !(spares && is_excepted(*party)))
-}
-
-#[derive(Debug)]
-pub(crate) struct RateLimit {
-    pub(crate) name: Arc<str>,
-    /// A digest of what identifies the entry, whatever its place in the file.
-    pub(crate) identity: u128,
-    pub(crate) except: Selection,
-    pub(crate) actions: Actions,
-    pub(crate) rate: Rate,
-    pub(crate) burst: u32,
-    pub(crate) per: Per,
-    pub(crate) observe: bool,
-}
-
-impl RateLimit {
-    fn bucket(&self, holder: u128) -> Bucket<'_> {
-        // The rotation keeps a holder whose name spells an entry's identity from cancelling it out.
-        let key = (self.identity.rotate_left(1) ^ holder).to_le_bytes();
-        Bucket {
-            key,
-            rate: self.rate,
-            burst: self.burst,
-            per: self.per,
-            observe: self.observe,
-            name: &self.name,
-        }
-    }
 }
 
 pub(crate) fn digest(text: &str) -> u128 {

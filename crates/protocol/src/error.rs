@@ -4,8 +4,9 @@ use gate_sanitize::Cleaner;
 use http::StatusCode;
 use serde_json::{Map, Value, json};
 
-use crate::decode::{is_same_word, malformed};
+use crate::decode::malformed;
 use crate::json::{Document, JsonLimits, clean_document};
+use crate::words::is_same_word;
 use crate::{Reason, Refusal, Version};
 
 /// An error for a caller.

@@ -1,8 +1,8 @@
 //! Server-sent events. An agent's bytes are parsed and written afresh, because clients disagree on
 //! what ends a line.
 
+use crate::item_kind::is_protocol_member;
 use crate::json::{Document, Kind, NodeId};
-use crate::reply::is_protocol_member;
 use crate::{ItemKind, JsonLimits, Reason, Refusal};
 
 /// A comment that keeps a silent stream open.

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::decode::is_variant;
 use crate::dialect::JsonFlavor;
+use crate::words::is_variant;
 
 /// A task's state. The discriminants are the protobuf numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

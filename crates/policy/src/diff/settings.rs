@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::load::written::{Written, WrittenSettings};
+use crate::written::{Written, WrittenSettings};
 use crate::{Policy, visible};
 
 pub(super) fn between(old: &Policy, new: &Policy) -> Vec<String> {

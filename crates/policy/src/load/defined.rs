@@ -8,7 +8,7 @@ use super::keys::{rate_limit, rule};
 use super::names::Definitions;
 use super::reader::{Reader, Report};
 use super::yaml::Node;
-use crate::rules::Actions;
+use crate::action::Actions;
 use crate::scope::{ScopedEntry, Selection};
 use crate::{Action, Agent};
 

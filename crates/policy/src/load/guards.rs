@@ -11,7 +11,7 @@ use super::keys::guard;
 use super::reader::Reader;
 use super::scanner;
 use super::yaml::Node;
-use crate::guards::GuardEntry;
+use crate::guard_entry::GuardEntry;
 use crate::rates::digest;
 use crate::scope::{Scoped, ScopedEntry};
 

@@ -10,6 +10,7 @@ use super::parse::parse;
 use super::reader::{Reader, Report};
 use super::yaml::Node;
 use super::{grammar, keys};
+use crate::Policy;
 
 /// The included files, and the patterns that found them.
 pub(super) fn read(reader: &Reader, root: &Node, root_path: &Path) -> (Vec<Node>, Vec<String>) {
@@ -48,8 +49,17 @@ pub(super) fn read(reader: &Reader, root: &Node, root_path: &Path) -> (Vec<Node>
     (files, patterns)
 }
 
+/// Every file that a load of `policy` would read now, including any that have come to match an `include`.
+pub fn watched_files(policy: &Policy) -> Vec<PathBuf> {
+    let matched = policy.includes.iter().filter_map(|pattern| matching(pattern).ok()).flatten();
+    let mut files: Vec<_> = policy.sources.iter().cloned().chain(matched).collect();
+    files.sort();
+    files.dedup();
+    files
+}
+
 /// The files that match, less hidden ones: editors' drafts, and the copies in a Kubernetes volume.
-pub(crate) fn matching(pattern: &str) -> Result<Vec<PathBuf>, String> {
+fn matching(pattern: &str) -> Result<Vec<PathBuf>, String> {
     let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     let paths = glob::glob_with(pattern, options).map_err(|error| error.msg.to_owned())?;
     paths

@@ -34,7 +34,7 @@ mod schemas;
 mod secrets;
 mod settings;
 mod state;
-pub(crate) mod written;
+mod written;
 mod yaml;
 
 use std::path::Path;

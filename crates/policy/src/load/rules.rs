@@ -8,7 +8,8 @@ use super::keys::{rate_limit, rule};
 use super::reader::Report;
 use super::yaml::Node;
 use crate::Per;
-use crate::rates::{RateLimit, digest};
+use crate::rate_limit::RateLimit;
+use crate::rates::digest;
 use crate::rules::{Grant, Rule};
 use crate::scope::{Scoped, ScopedEntry, Selection};
 

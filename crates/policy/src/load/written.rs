@@ -1,4 +1,4 @@
-//! Every setting of a policy in one spelling, for `diff`.
+//! Puts every setting of a policy in one spelling, for `diff`.
 //!
 //! This walks the table of keys, so a new key is compared without any code of its own. It reads the
 //! files rather than the loaded policy, because a check loads no secret: only the text shows that a
@@ -13,45 +13,8 @@ use super::reader::Reader;
 use super::yaml::Node;
 use crate::condition::on_one_line;
 use crate::shape::{Compared, PolicyKey, Shape};
+use crate::written::{Written, WrittenSettings};
 use crate::{Agent, Limits};
-
-/// The values under each dotted key.
-pub(crate) type WrittenSettings = BTreeMap<String, Vec<Written>>;
-
-/// One value, or one item of a list.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Written {
-    pub(crate) text: String,
-    /// The text with a digest in place of each file's name, if every such file could be read.
-    pub(crate) content: Option<String>,
-    /// Whether it must not be shown.
-    pub(crate) private: bool,
-}
-
-impl Written {
-    fn plain(text: String) -> Self {
-        // A secret may have been pasted into a URL's query, or in place of a file's name.
-        Self {
-            private: text.contains(['?', '\n']) || text.contains("PRIVATE KEY"),
-            content: Some(text.clone()),
-            text,
-        }
-    }
-
-    fn joined(parts: &[Self], wrap: impl Fn(String) -> String) -> Self {
-        let texts: Vec<_> = parts.iter().map(|part| part.text.as_str()).collect();
-        let contents: Option<Vec<_>> = parts.iter().map(|part| part.content.as_deref()).collect();
-        Self {
-            text: wrap(texts.join(", ")),
-            content: contents.map(|contents| wrap(contents.join(", "))),
-            private: parts.iter().any(|part| part.private),
-        }
-    }
-
-    pub(crate) fn list(items: &[Self]) -> Self {
-        Self::joined(items, |text| if items.len() == 1 { text } else { format!("[{text}]") })
-    }
-}
 
 /// The settings of the `policy` as a whole, and of each named part, such as `agent NAME`.
 pub(super) fn read(

@@ -91,12 +91,12 @@ fn each_team_owns_a_file() {
     ]);
     let (path, added) = (root.path().join("[a]/p.yaml"), root.path().join("[a]/teams/two.yaml"));
     let policy = load(&path, Mode::Check).unwrap();
-    assert_eq!((policy.agents.len(), policy.watched_files().len()), (1, 3));
+    assert_eq!((policy.agents.len(), gate_policy::watched_files(&policy).len()), (1, 3));
 
     fs::write(&added, "# nothing yet").unwrap();
     assert!(load(&path, Mode::Check).is_ok());
     fs::write(&added, "\nagents: { x: { url: 'http://y:1' } }\nlisten: {}").unwrap();
-    assert!(policy.watched_files().contains(&added));
+    assert!(gate_policy::watched_files(&policy).contains(&added));
     let faults = load(&path, Mode::Check).unwrap_err();
     assert!(faults.files().contains(&added));
     for words in

@@ -3,10 +3,11 @@
 //! Python honours `task_id`, Go honours `TASKID`, and JavaScript turns `["A"]` into `"A"`. So other
 //! official spellings are renamed, near misses are refused, and types are checked.
 
-use gate_sanitize::{has_hidden, is_hidden};
+use gate_sanitize::has_hidden;
 
 use super::{Decoder, malformed};
 use crate::json::{Document, JsonLimits, Kind, NodeId};
+use crate::words::fold_key;
 use crate::{Reason, Refusal};
 
 /// One field of a protocol object.
@@ -64,15 +65,6 @@ impl Field {
         let is = |name: &str| folded.clone().eq(name.chars().map(|c| c.to_ascii_lowercase()));
         is(self.name) || self.proto_name.is_some_and(is)
     }
-}
-
-/// A key as it could be after cleaning, to a parser that ignores case and underscores.
-pub fn fold_key(key: &str) -> impl Iterator<Item = char> + Clone {
-    key.chars().filter(|c| *c != '_' && (c.is_ascii_graphic() || !is_hidden(*c))).map(|c| match c {
-        '\u{17f}' => 's',
-        '\u{212a}' => 'k',
-        c => c.to_ascii_lowercase(),
-    })
 }
 
 /// Whether a string is plainly a valid id. One that is not may still be, on a closer look.

@@ -13,13 +13,10 @@ use std::time::SystemTime;
 
 pub use content::{Artifact, Content, Message, Part, Parts};
 pub(crate) use content::{decode_artifact, decode_message, rewrite_list};
-pub use fields::fold_key;
 pub(crate) use fields::{Field, Type, field, is_short_id};
 pub use file::{InlineFile, is_json_type, is_text_type};
 pub(crate) use file::{decode_loosely, hides_tags_in_base64};
-pub(crate) use spelling::{
-    decode_state, decode_tag, decode_timestamp, is_proper_timestamp, is_same_word, is_variant,
-};
+pub(crate) use spelling::{decode_state, decode_tag, decode_timestamp, is_proper_timestamp};
 pub(crate) use subject::{Subject, attach_webhook, decode_subject};
 pub use webhook::{Authentication, WebhookConfig};
 pub(crate) use webhook::{Webhook, owned_text};

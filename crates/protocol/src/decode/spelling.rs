@@ -3,32 +3,17 @@
 use super::{Decoder, malformed, parse_time};
 use crate::dialect::JsonFlavor;
 use crate::json::{New, NodeId};
+use crate::words::{is_same_word, is_variant};
 use crate::{ItemKind, Refusal, Repair, TaskState};
 
 /// The length of `2025-01-31T12:00:00`.
 const DATE_AND_TIME: usize = 19;
-
-/// Whether two names differ only in case and punctuation, as `input-required` and `INPUT_REQUIRED` do.
-pub(crate) fn is_same_word(one: &str, other: &str) -> bool {
-    letters(one).eq(letters(other))
-}
-
-/// Whether `text` is `word`, alone or after the name of its enum, as in `ROLE_USER` and `Role.user`.
-pub(crate) fn is_variant(text: &str, of_enum: &str, word: &str) -> bool {
-    is_same_word(text, word) || letters(text).eq(letters(of_enum).chain(letters(word)))
-}
 
 /// Whether a time has the `T` and the offset that RFC 3339 wants.
 #[inline]
 pub(crate) fn is_proper_timestamp(text: &str) -> bool {
     let has_offset = matches!(text.as_bytes(), [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
     has_offset && text.as_bytes().get(10) == Some(&b'T')
-}
-
-fn letters(name: &str) -> impl Iterator<Item = u8> {
-    name.bytes()
-        .filter(|byte| !matches!(byte, b'_' | b'-' | b'.' | b' '))
-        .map(|byte| byte.to_ascii_lowercase())
 }
 
 /// Gives `object` the `kind` that its version wants, or none. A `tag` that says it is something else is refused.

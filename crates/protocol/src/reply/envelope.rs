@@ -7,12 +7,12 @@ use super::item::decode_item;
 use super::page::decode_page;
 use super::shape::recognise_item;
 use super::webhooks::decode_webhooks;
-use super::{ItemKind, Reply, TaskPage, WebhookReply, name_keys};
+use super::{Reply, TaskPage, WebhookReply, name_keys};
 use crate::call::STAND_IN_ID;
 use crate::decode::{Decoder, Field, Type, field, malformed};
 use crate::dialect::JsonFlavor;
 use crate::json::{Document, JsonLimits, Kind, New, NodeId, clean, parse_message};
-use crate::{A2aError, Binding, Method, Refusal, Repair, Repairs, ReplyFormat};
+use crate::{A2aError, Binding, ItemKind, Method, Refusal, Repair, Repairs, ReplyFormat};
 
 /// What an agent answered.
 #[derive(Debug)]

@@ -6,14 +6,14 @@ use std::mem;
 use smallvec::{SmallVec, smallvec};
 
 use super::shape::{drop_stray_copies, locate_item};
-use super::{Item, ItemKind, Status};
+use super::{Item, Status};
 use crate::decode::{
     Artifact, Decoder, Field, Type, decode_artifact, decode_message, decode_state, decode_tag,
     decode_timestamp, field, forbid, malformed, owned_text, required,
 };
 use crate::dialect::JsonFlavor;
 use crate::json::{New, NodeId};
-use crate::{Method, Refusal, Repair};
+use crate::{ItemKind, Method, Refusal, Repair};
 
 /// The fields of a task and of both updates. Some clients tell the three apart by their fields, so
 /// each is refused if it has another's.

@@ -15,7 +15,6 @@ use smallvec::SmallVec;
 pub use envelope::{Answer, Envelope};
 pub use ids::{MappedId, MappedIds};
 pub use page::TaskPage;
-pub(crate) use shape::is_protocol_member;
 pub use shape::name_keys;
 pub use template::EventTemplate;
 pub use webhooks::WebhookReply;
@@ -23,7 +22,7 @@ pub use webhooks::WebhookReply;
 use crate::decode::{Artifact, Message, parse_time};
 use crate::error::WITHHELD_TEXT;
 use crate::json::{Document, NodeId};
-use crate::{Phase, Repairs, TaskState};
+use crate::{ItemKind, Phase, Repairs, TaskState};
 
 /// A task, a direct message or a stream event.
 #[derive(Debug)]
@@ -56,19 +55,6 @@ pub struct Item {
     history: Option<(NodeId, Vec<Message>)>,
     /// Metadata, descriptions and unknown members, except the status message's.
     extras: Vec<NodeId>,
-}
-
-/// What a [`Reply`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ItemKind {
-    /// A snapshot of a task.
-    Task,
-    /// A direct answer, outside any task.
-    Message,
-    /// A change of status.
-    StatusUpdate,
-    /// A chunk of an artifact.
-    ArtifactUpdate,
 }
 
 /// A task's status.

@@ -1,10 +1,11 @@
 //! Finds the one task, message or event in a result, and gives it the wrapper that its version has.
 
-use super::ItemKind;
-use crate::decode::{Decoder, Field, Type, field, is_same_word, malformed};
+use crate::decode::{Decoder, Field, Type, field, malformed};
 use crate::dialect::JsonFlavor;
+use crate::item_kind::is_protocol_member;
 use crate::json::{Document, Kind, NodeId};
-use crate::{Method, Refusal, Repair};
+use crate::words::is_same_word;
+use crate::{ItemKind, Method, Refusal, Repair};
 
 const WRAPPER: [Field; 4] = [
     field("statusUpdate", Type::Object),
@@ -13,54 +14,8 @@ const WRAPPER: [Field; 4] = [
     field("message", Type::Object).or("msg"),
 ];
 
-/// The members in which some client looks for a task, its content or its ids.
-const PROTOCOL_MEMBERS: [(&str, Kind); 15] = [
-    ("result", Kind::Object),
-    ("task", Kind::Object),
-    ("message", Kind::Object),
-    ("msg", Kind::Object),
-    ("statusUpdate", Kind::Object),
-    ("artifactUpdate", Kind::Object),
-    ("status", Kind::Object),
-    ("artifact", Kind::Object),
-    ("artifacts", Kind::List),
-    ("history", Kind::List),
-    ("parts", Kind::List),
-    ("content", Kind::List),
-    ("taskId", Kind::Text),
-    ("contextId", Kind::Text),
-    ("sessionId", Kind::Text),
-];
-
 const MAX_KEYS_NAMED: usize = 8;
 const MAX_KEY_LENGTH: usize = 24;
-
-impl ItemKind {
-    pub(crate) fn tag(self) -> &'static str {
-        match self {
-            Self::Task => "task",
-            Self::Message => "message",
-            Self::StatusUpdate => "status-update",
-            Self::ArtifactUpdate => "artifact-update",
-        }
-    }
-
-    /// The kind that a tag or a wrapper's key names, in any spelling.
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        let all = [Self::StatusUpdate, Self::ArtifactUpdate, Self::Task, Self::Message];
-        let exact = all.into_iter().find(|kind| kind.tag() == name);
-        exact.or_else(|| all.into_iter().find(|kind| is_same_word(kind.tag(), name)))
-    }
-
-    /// The member of ProtoJSON's wrapper that holds this kind of item.
-    pub(crate) fn wrapper_key(self) -> &'static str {
-        match self {
-            Self::Task | Self::Message => self.tag(),
-            Self::StatusUpdate => "statusUpdate",
-            Self::ArtifactUpdate => "artifactUpdate",
-        }
-    }
-}
 
 /// What `result` holds, and where.
 pub(super) fn locate_item(
@@ -174,12 +129,6 @@ pub(super) fn drop_stray_copies(
 }
 
 const ONE_ITEM: &str = "a result must hold exactly one of a task, a message and an update";
-
-pub(crate) fn is_protocol_member(doc: &Document<'_>, member: NodeId) -> bool {
-    // Cleaning comes later, and a case-blind parser folds more than ASCII.
-    let key: String = crate::decode::fold_key(doc.key(member)).collect();
-    PROTOCOL_MEMBERS.iter().any(|(name, kind)| doc.kind(member) == *kind && name.eq_ignore_ascii_case(&key))
-}
 
 #[cold]
 pub(super) fn not_a2a(doc: &Document<'_>, object: NodeId) -> Refusal {

@@ -3,7 +3,8 @@
 //! This takes the place of parsing and decoding alone. Every check still reads each event.
 //! It saves 29% of the CPU of the benchmark's burst.
 
-use super::{Item, ItemKind, Reply};
+use super::{Item, Reply};
+use crate::ItemKind;
 use crate::decode::{is_proper_timestamp, is_short_id};
 use crate::json::{Document, JsonLimits, Kind, NodeId, Template};
 

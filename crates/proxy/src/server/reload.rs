@@ -75,14 +75,15 @@ impl Reloader {
 
     /// The files of the last attempt and of the policy in force, with any new match of an `include`.
     fn look(&self, server: &Server) -> Stamps {
-        Stamps::of(self.seen.0.keys().cloned().chain(server.gateway.snapshot().policy.watched_files()))
+        let watched = gate_policy::watched_files(&server.gateway.snapshot().policy);
+        Stamps::of(self.seen.0.keys().cloned().chain(watched))
     }
 
     fn load(&mut self) -> Result<Policy, Diagnostics> {
         let began = SystemTime::now();
         let loaded = gate_policy::load(&self.path, Mode::Serve);
         match &loaded {
-            Ok(policy) => self.seen.follow(policy.watched_files(), began),
+            Ok(policy) => self.seen.follow(gate_policy::watched_files(policy), began),
             Err(diagnostics) => self.seen.extend(diagnostics.files().iter().cloned(), began),
         }
         loaded
