@@ -32,7 +32,6 @@ impl Internal {
         Self { hosts: hosts.map(|host| host.trim_matches(['[', ']']).to_ascii_lowercase()).collect() }
     }
 
-    /// Whether a caller may be sent to `link`: a web address that is not an internal one.
     /// Drops links to internal hosts, and blanks such addresses in text. An identifier cannot be
     /// changed, so a skill or an extension that is named after the agent's host is dropped whole.
     pub fn conceal(&self, card: &mut Card) {
@@ -54,6 +53,7 @@ impl Internal {
             .for_each(|text| self.conceal_text(text));
     }
 
+    /// Whether a caller may be sent to `link`: a web address that is not an internal one.
     fn is_public(&self, link: &str) -> bool {
         Url::parse(link).is_ok_and(|url| {
             matches!(url.scheme(), "http" | "https")
