@@ -144,6 +144,22 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn large_slices_are_cut_at_one_burst_and_then_pause() {
+        let (mut near, mut far) = pair().await;
+        let large = Vec::from_iter((0..=250).cycle().take(8 * MAX_BURST));
+        let (head, body) = large.split_at(100);
+        let slices = [IoSlice::new(head), IoSlice::new(body)];
+        let first = near.write_vectored(&slices).await.unwrap();
+        assert!((1..=MAX_BURST).contains(&first));
+        near.moved = MAX_BURST;
+        assert!(near.write_vectored(&slices).now_or_never().is_none());
+        drop(near);
+        let mut arrived = Vec::new();
+        far.read_to_end(&mut arrived).unwrap();
+        assert!(arrived == large[..first]);
+    }
+
+    #[tokio::test]
     async fn a_large_transfer_pauses_after_each_burst_and_keeps_its_order() {
         let (mut near, mut far) = pair().await;
         let large = Vec::from_iter((0..=250).cycle().take(8 * MAX_BURST));
